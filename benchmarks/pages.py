@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.targets import report
 from rnfl_ray.core.scan import Scan
-from rnfl_ray.io.formats.vol import read_vol
 from rnfl_ray.oct.lines import draw_lines
-from rnfl_ray.steps.pages import scans_in_image
+from rnfl_ray.readers.pages.scans_on_page import scans_in_image
+from rnfl_ray.readers.vol import read_vol
 from tests.dicom_files import tomography
 from tests.pages import as_pdf, draw_page, rows_of, saved
 

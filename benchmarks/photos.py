@@ -13,7 +13,7 @@ from skimage.feature import graycomatrix, graycoprops
 import rnfl_ray
 from benchmarks.targets import report
 from rnfl_ray.fundus.cooccurrence import PAPERS_CHOICE, texture_features
-from rnfl_ray.stats.screening import screening_figures
+from rnfl_ray.stats.screening_figures import screening_figures
 
 
 def scored(manifest: Path, change=None) -> pd.DataFrame:

@@ -15,13 +15,13 @@ from benchmarks import stock_recipe
 from benchmarks.targets import report
 from rnfl_ray.core.geometry import SPECTRALIS_ROWS, SPECTRALIS_UM_PER_PX
 from rnfl_ray.core.scan import Scan
-from rnfl_ray.io.formats.images import decode_image
 from rnfl_ray.methods.rnfl_net import SIZE, RnflNet
 from rnfl_ray.oct.inpaint import inpaint_biharmonic
 from rnfl_ray.oct.lines import line_mask, remove_lines
 from rnfl_ray.oct.shadows import shadow_mask
 from rnfl_ray.oct.simulator.anatomy import COLUMNS, UM_PER_COLUMN, Group, grow_retina
 from rnfl_ray.oct.simulator.scanner import Display, scan_retina
+from rnfl_ray.readers.pictures import decode_image
 
 
 def timed(name: str, function: Callable, inputs: list) -> tuple[float, list]:

@@ -15,11 +15,11 @@ from benchmarks.runs import OPTIONS, linked_cohort, simulated_scans, timed_score
 from benchmarks.targets import report
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.models import resolve_models
-from rnfl_ray.engine.scoring.running import Run
+from rnfl_ray.engine.scoring.score import Run
 from rnfl_ray.engine.scoring.workers import Predict, Prepare, plan_blocks
 from rnfl_ray.engine.streaming import block_size
-from rnfl_ray.io.inputs import list_inputs
-from rnfl_ray.io.output.store import Store
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.steps.chain import Steps
 
 NEW_SCANS = 100

@@ -41,9 +41,9 @@ from benchmarks.targets import report
 from rnfl_ray.core.geometry import Modality, Stated
 from rnfl_ray.engine.cluster import WORKER_ENVIRONMENT
 from rnfl_ray.engine.models import resolve_model
-from rnfl_ray.io.formats.images import decode_reduced
+from rnfl_ray.methods.lookup import method_types
 from rnfl_ray.methods.model import load_model, shipped_names
-from rnfl_ray.methods.registry import method_types
+from rnfl_ray.readers.pictures import decode_reduced
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.predictor import Predictor
 from tests.photos import write_cohort

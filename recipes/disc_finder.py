@@ -20,7 +20,7 @@ from rnfl_ray.fundus.finder import DISC, RIGHT, SIZE, X
 from rnfl_ray.fundus.outline import fit_disc
 from rnfl_ray.fundus.variation import turn_and_zoom, vary_colour, vary_optics
 from rnfl_ray.fundus.views import cut, standardise
-from rnfl_ray.io.formats.images import decode_image
+from rnfl_ray.readers.pictures import decode_image
 
 BATCH = 32
 SEARCH_PX = 96

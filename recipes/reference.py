@@ -9,7 +9,7 @@ import typer.main
 from rnfl_ray.cli.commands import app
 from rnfl_ray.core.schema import data_dictionary
 from rnfl_ray.methods.base import Settings
-from rnfl_ray.methods.registry import method_types
+from rnfl_ray.methods.lookup import method_types
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from rnfl_ray.engine.models import list_models as list_models
     from rnfl_ray.engine.models import model_card as model_card
     from rnfl_ray.engine.models import promote as promote
-    from rnfl_ray.engine.references import add_reference as add_reference
-    from rnfl_ray.engine.scoring.running import score as score
-    from rnfl_ray.engine.serving.running import serve as serve
-    from rnfl_ray.engine.training.running import train as train
+    from rnfl_ray.engine.own_reference import add_reference as add_reference
+    from rnfl_ray.engine.scoring.score import score as score
+    from rnfl_ray.engine.serving.serve import serve as serve
+    from rnfl_ray.engine.training.train import train as train
     from rnfl_ray.oct.simulator.cohort import simulate as simulate
-    from rnfl_ray.report.writing import write_report as write_report
+    from rnfl_ray.review.writing import write_report as write_report
     from rnfl_ray.stats.comparison import compare as compare
     from rnfl_ray.stats.evaluation import evaluate as evaluate
 
@@ -26,19 +26,19 @@ if TYPE_CHECKING:
 _MODULES = {
     "Scorer": "engine.in_process",
     "UsageError": "core.errors",
-    "add_reference": "engine.references",
+    "add_reference": "engine.own_reference",
     "compare": "stats.comparison",
-    "serve": "engine.serving.running",
-    "write_report": "report.writing",
+    "serve": "engine.serving.serve",
+    "write_report": "review.writing",
     "demo": "engine.demo",
     "evaluate": "stats.evaluation",
     "list_models": "engine.models",
     "model_card": "engine.models",
     "promote": "engine.models",
-    "score": "engine.scoring.running",
+    "score": "engine.scoring.score",
     "score_image": "engine.in_process",
     "simulate": "oct.simulator.cohort",
-    "train": "engine.training.running",
+    "train": "engine.training.train",
 }
 __all__ = list(_MODULES)
 

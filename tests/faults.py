@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from rnfl_ray.io.storage.files import names_in
+from rnfl_ray.sources.files import names_in
 
 # What each victim's command line holds.
 VICTIMS = {

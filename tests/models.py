@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from rnfl_ray.core.photo import Disc, DiscPhoto
+from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.methods.model import Model
-from rnfl_ray.methods.networks.training import Job, train
+from rnfl_ray.methods.networks.loop import Job, train
 from rnfl_ray.methods.networks.weights import pack_weights
 from rnfl_ray.methods.photo_method import PhotoMethod
-from rnfl_ray.methods.registry import make_method
 from tests.photos import eye_with_defects
 
 MIDDLE = Disc(127.5, 127.5, 122)

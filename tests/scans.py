@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 import rnfl_ray
-from rnfl_ray.io.formats.images import decode_file
 from rnfl_ray.oct.simulator.anatomy import Group, grow_retina
 from rnfl_ray.oct.simulator.scanner import Display, scan_retina
+from rnfl_ray.readers.pictures import decode_file
 
 SCALE = 3.87167
 PATIENT = b"CANARY-PATIENT-ID"

@@ -10,10 +10,10 @@ import pytest
 
 import rnfl_ray
 from rnfl_ray.core.errors import ImageError
-from rnfl_ray.io.inputs import list_inputs
-from rnfl_ray.io.storage import tars
-from rnfl_ray.io.storage.files import read_bytes
-from rnfl_ray.io.storage.listing import Lister, read_many
+from rnfl_ray.sources import tars
+from rnfl_ray.sources.files import read_bytes
+from rnfl_ray.sources.inputs import list_inputs
+from rnfl_ray.sources.listing import Lister, read_many
 from tests.runs import without_ray  # noqa: F401
 from tests.scans import as_vol, encode, row_of, simulated_scan
 
@@ -86,7 +86,7 @@ def test_damage_never_hides_a_member_or_passes_for_one(kind, tmp_path, rng):
 @pytest.mark.parametrize("kind", ["deflate.zip", "a.tar.gz"])
 def test_a_member_past_the_limit_is_not_expanded(kind, tmp_path, monkeypatch):
     for module in ("files", "tars"):
-        monkeypatch.setattr(f"rnfl_ray.io.storage.{module}.MAX_FILE_BYTES", 2**20)
+        monkeypatch.setattr(f"rnfl_ray.sources.{module}.MAX_FILE_BYTES", 2**20)
     archive = pack(tmp_path / kind, [FILES[0], ("bomb", bytes(2**22)), FILES[1]])
     assert contents(archive) == dict(FILES[:2]) | {"bomb": "too_large"}
 

@@ -13,12 +13,12 @@ from typer.testing import CliRunner
 
 import rnfl_ray
 from rnfl_ray.cli.commands import app
-from rnfl_ray.io.inputs import list_inputs
-from rnfl_ray.io.output.store import Store
-from rnfl_ray.io.storage import requests
-from rnfl_ray.io.storage.files import beside, write_bytes
-from rnfl_ray.io.storage.listing import Lister
 from rnfl_ray.methods.model import SHIPPED
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources import requests
+from rnfl_ray.sources.files import beside, write_bytes
+from rnfl_ray.sources.inputs import list_inputs
+from rnfl_ray.sources.listing import Lister
 from tests.runs import folder_of, without_ray  # noqa: F401
 from tests.s3 import refusal, s3_server
 from tests.scans import as_vol

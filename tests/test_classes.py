@@ -11,7 +11,7 @@ from rnfl_ray.core.normative import CITED
 from rnfl_ray.core.schema import RESULT_COLUMNS, new_result
 from rnfl_ray.core.screening import global_rule, regional_rule
 from rnfl_ray.core.sectors import QUADRANTS
-from rnfl_ray.io.output.store import Store
+from rnfl_ray.results.store import Store
 from rnfl_ray.stats.references import fit_reference, healthy_rows
 from tests.scans import as_vol, row_of
 

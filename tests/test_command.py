@@ -7,7 +7,7 @@ from tests.scans import rnfl
 
 def test_help_and_preprocessing_import_neither_torch_nor_ray():
     code = (
-        "import sys, rnfl_ray.cli.commands, rnfl_ray.engine.scoring.running as scoring;"
+        "import sys, rnfl_ray.cli.commands, rnfl_ray.engine.scoring.score as scoring;"
         "scoring.Prepare(scoring.resolve_models(()), None).close();"
         "sys.exit(', '.join({'torch', 'ray', 'mlflow'} & set(sys.modules)) or None)"
     )

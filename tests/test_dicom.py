@@ -7,7 +7,7 @@ from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
 
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.io.formats import dicom
+from rnfl_ray.readers import dicom
 from rnfl_ray.steps.opening import open_cases
 from tests.dicom_files import dataset_of, item, ring, tomography, tomography_dataset, written
 from tests.pages import as_pdf, draw_page, rows_of

@@ -7,7 +7,7 @@ from sklearn import metrics
 import rnfl_ray
 from rnfl_ray.core.scan import Boundaries
 from rnfl_ray.core.schema import new_result
-from rnfl_ray.io.output.store import Store
+from rnfl_ray.results.store import Store
 from rnfl_ray.stats.agreement import agreement
 from rnfl_ray.stats.group_tests import compare_correlations, compare_samples, group_tests
 from rnfl_ray.stats.overlap import overlap

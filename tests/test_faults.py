@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import rnfl_ray
-from rnfl_ray.io.storage import files
+from rnfl_ray.sources import files
 from tests import faults
 from tests.runs import folder_of, without_ray  # noqa: F401
 from tests.scans import command

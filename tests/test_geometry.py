@@ -6,7 +6,7 @@ import rnfl_ray
 from rnfl_ray.core.geometry import Stated, settle_geometry
 from rnfl_ray.core.scan import Scan
 from rnfl_ray.core.sectors import SECTORS
-from rnfl_ray.io.inputs import list_inputs
+from rnfl_ray.sources.inputs import list_inputs
 from tests.scans import SCALE, as_vol, row_of, true_global
 
 

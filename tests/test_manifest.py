@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from rnfl_ray import UsageError
-from rnfl_ray.io.inputs import list_inputs
-from rnfl_ray.io.manifests.manifest import read_manifest
+from rnfl_ray.sources.inputs import list_inputs
+from rnfl_ray.sources.manifests.manifest import read_manifest
 
 CLEAN = "path,id,eye,axial_um_per_px,age,true_rnfl_global_um\nscans/a.png,007,OD,3.87,61.5,99.5\n"
 

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.io.formats.images import decode_file
 from rnfl_ray.oct.simulator.anatomy import Group
+from rnfl_ray.readers.pictures import decode_file
 from rnfl_ray.steps.opening import open_cases
 from tests.pages import NAME, as_pdf, draw_page, infrared, rows_of, saved
 from tests.scans import SCALE, decode_scan, encode, simulated_scan

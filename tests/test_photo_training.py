@@ -13,14 +13,14 @@ from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.photo import Disc, DiscPhoto
 from rnfl_ray.core.sectors import CLOCK_HOURS, QUADRANTS
 from rnfl_ray.core.subsectors import SUBSECTORS
-from rnfl_ray.io.manifests.manifest import Input
 from rnfl_ray.methods import svm
 from rnfl_ray.methods.hybrid_svm import corrupt
+from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.methods.model import load_model
 from rnfl_ray.methods.networks.devices import to_network_input
 from rnfl_ray.methods.networks.weights import load_networks, pack_weights
 from rnfl_ray.methods.photo_method import upside_down_order
-from rnfl_ray.methods.registry import make_method
+from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.photo_labels import photo_labels
 from rnfl_ray.steps.predictor import Predictor

@@ -5,9 +5,9 @@ import torch
 from skimage.transform import iradon, radon
 
 from rnfl_ray.core.scan import Boundaries, Geometry, Scan
+from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.networks.weights import pack_weights
-from rnfl_ray.methods.registry import make_method
 from rnfl_ray.oct import shadows
 from rnfl_ray.oct.masks import distance_thickness, layer_shares, trace_layer
 from rnfl_ray.oct.simulator.anatomy import Group, grow_retina

@@ -8,7 +8,7 @@ from PIL import Image
 
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.scan import Boundaries
-from rnfl_ray.io.formats.images import decode_image
+from rnfl_ray.readers.pictures import decode_image
 from tests.scans import PATIENT, SCALE, as_vol, decode_scan, encode, row_of
 
 

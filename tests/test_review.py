@@ -16,11 +16,11 @@ from rnfl_ray.cli.commands import app
 from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.scan import Boundaries, Scan
 from rnfl_ray.core.sectors import SECTORS, ScanOrder, sector_means
-from rnfl_ray.io.formats.images import decode_image
-from rnfl_ray.io.output.decisions import join_decisions, plain_rows, what_is_seen
-from rnfl_ray.report.overlay import draw_overlay, overlay_png
-from rnfl_ray.report.panel import case_panel
-from rnfl_ray.report.shapes import sector_wheel, thickness_curve
+from rnfl_ray.readers.pictures import decode_image
+from rnfl_ray.results.decisions import join_decisions, plain_rows, what_is_seen
+from rnfl_ray.review.overlay import draw_overlay, overlay_png
+from rnfl_ray.review.panel import case_panel
+from rnfl_ray.review.shapes import sector_wheel, thickness_curve
 from tests.pages import draw_page
 from tests.runs import without_ray  # noqa: F401
 from tests.scans import PATIENT, as_vol, encode

@@ -302,7 +302,7 @@ def test_the_serve_config_deploys_and_a_key_is_then_needed(healthy):
     from ray.serve.context import _get_global_client
     from ray.serve.schema import ServeDeploySchema
 
-    from rnfl_ray.engine.serving.running import _free_port
+    from rnfl_ray.engine.serving.serve import _free_port
 
     config = load("deploy/serve.yaml")[0]
     assert set(config) <= set(ServeDeploySchema.model_fields)  # Ray accepts misspelt keys.

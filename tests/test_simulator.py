@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import rnfl_ray
-from rnfl_ray.methods.registry import make_method
+from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.oct.simulator.anatomy import Group, Layer, grow_retina
 from rnfl_ray.oct.window import cut_window
 from tests.scans import SCALE, row_of, simulated_scan, true_global

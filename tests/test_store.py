@@ -12,10 +12,10 @@ import pytest
 
 from rnfl_ray import UsageError
 from rnfl_ray.core.schema import PROFILE_COLUMNS, RESULT_COLUMNS, new_result
-from rnfl_ray.io.inputs import listed_row
-from rnfl_ray.io.manifests.manifest import Input
-from rnfl_ray.io.output import lease
-from rnfl_ray.io.output.store import Store
+from rnfl_ray.results import lease
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources.inputs import listed_row
+from rnfl_ray.sources.manifests.manifest import Input
 
 FIRST_RELEASE = Path(__file__).parent / "data/output-0.1.0"
 
@@ -89,7 +89,7 @@ def test_other_settings_are_counted_and_what_they_replace_is_kept(store, tmp_pat
 @pytest.mark.parametrize("seed", range(4))
 def test_any_history_leaves_one_row_for_each_current_image_and_model(store, seed, monkeypatch):
     for module in ("assembly", "parts", "parquet", "spill"):
-        monkeypatch.setattr(f"rnfl_ray.io.output.{module}.ROWS_AT_ONCE", 3)
+        monkeypatch.setattr(f"rnfl_ray.results.{module}.ROWS_AT_ONCE", 3)
     rng, content, scored_by = np.random.default_rng(seed), {}, {}
     for _ in range(6):
         models = [str(m) for m in rng.permutation(["oct", "oct2", "pho"])[: rng.integers(1, 4)]]

@@ -15,10 +15,10 @@ from PIL import Image
 
 import rnfl_ray
 from rnfl_ray.engine.registry import mlflow_client
-from rnfl_ray.io.storage.files import home_folder
 from rnfl_ray.methods.model import load_model
 from rnfl_ray.oct.lines import draw_lines
 from rnfl_ray.oct.masks import layer_shares
+from rnfl_ray.sources.files import home_folder
 from tests.scans import as_vol, encode, simulated_scan, true_global
 
 pytestmark = pytest.mark.usefixtures("shared_ray")

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rnfl_ray.methods.networks.training import Job, train
+from rnfl_ray.methods.networks.loop import Job, train
 from rnfl_ray.methods.unet_edt import UnetEdt
 
 

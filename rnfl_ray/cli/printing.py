@@ -15,7 +15,7 @@ from rnfl_ray.core.errors import Status
 from rnfl_ray.core.progress import Progress
 
 if TYPE_CHECKING:
-    from rnfl_ray.engine.scoring.running import Summary
+    from rnfl_ray.engine.scoring.score import Summary
     from rnfl_ray.engine.training.publishing import Trained
 
 

@@ -11,7 +11,7 @@ from rnfl_ray.cli import printing
 from rnfl_ray.cli.options import Address, Device, Models, Order, Out, Scale
 
 if TYPE_CHECKING:
-    from rnfl_ray.engine.scoring.running import Summary
+    from rnfl_ray.engine.scoring.score import Summary
 
 app = typer.Typer()
 

@@ -18,6 +18,7 @@ SPECTRALIS_ROWS = 496
 _SPECTRALIS_COLUMNS = (768, 1536)
 SCALE_RANGE_UM = (0.3, 40.0)
 _OLDEST = 120
+_RANKED = (Source.HEADER, Source.MANIFEST, Source.OPTION, Source.DEVICE)
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -38,6 +39,8 @@ class Stated:
     scan_order: ScanOrder | None = None
     modality: Modality | None = None
     age: float | None = None
+    from_path: tuple[str, ...] = ()
+    """The names of the fields above that were taken from the file's path, not from a manifest."""
 
     @classmethod
     def parse(
@@ -125,8 +128,8 @@ def _settle(
     values: list[T | None],
     agree: Callable[[Any, Any], bool] = eq,
 ) -> tuple[T | None, Source | None]:
-    """The first of the values, which are in the order of `Source`. Notes any that differs."""
-    given = [pair for pair in zip(values, Source, strict=False) if pair[0] is not None]
+    """The first of the values, which are in the order of `_RANKED`. Notes any that differs."""
+    given = [pair for pair in zip(values, _RANKED, strict=False) if pair[0] is not None]
     for value, source in given[1:]:
         if not agree(value, given[0][0]):
             message = (

@@ -41,6 +41,7 @@ class Source(StrEnum):
 
     HEADER = "header"
     MANIFEST = "manifest"
+    PATH = "path"
     OPTION = "option"
     DEVICE = "device"
     ANATOMY = "anatomy"

@@ -19,8 +19,8 @@ from ray.exceptions import RayError
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.engine.privacy import loopback_only
-from rnfl_ray.io.storage.files import write_bytes
-from rnfl_ray.io.storage.requests import without_secrets
+from rnfl_ray.sources.files import write_bytes
+from rnfl_ray.sources.requests import without_secrets
 
 # Ray's default is a third of all memory. A small store makes back-pressure keep memory flat.
 _OBJECT_STORE_BYTES_PER_CORE = 96 * 2**20

@@ -1,9 +1,9 @@
 """A first run that needs no data."""
 
 from rnfl_ray.core.progress import Progress, no_progress
-from rnfl_ray.engine.scoring.running import Summary, score
-from rnfl_ray.io.storage.files import Location
+from rnfl_ray.engine.scoring.score import Summary, score
 from rnfl_ray.oct.simulator.cohort import simulate
+from rnfl_ray.sources.files import Location
 
 _SCANS = 48
 

@@ -9,7 +9,7 @@ from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.schema import Result
 from rnfl_ray.engine.models import resolve_models
-from rnfl_ray.io.storage.files import Location, absolute
+from rnfl_ray.sources.files import Location, absolute
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.opening import ImageInput
 from rnfl_ray.steps.predictor import Predictor

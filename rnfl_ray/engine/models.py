@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from rnfl_ray.core.errors import UsageError
-from rnfl_ray.io.storage.files import Location
 from rnfl_ray.methods.model import DEFAULT_MODELS, Model, load_model, shipped_names
+from rnfl_ray.sources.files import Location
 
 REGISTRY_PREFIX = "models:/"
 

@@ -15,8 +15,8 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from rnfl_ray.core.errors import UsageError
-from rnfl_ray.io.storage.files import home_folder
 from rnfl_ray.methods.model import Model, read_folder
+from rnfl_ray.sources.files import home_folder
 
 METHOD_TAG = "rnfl_ray.method"
 

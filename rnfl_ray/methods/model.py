@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rnfl_ray.core.errors import ImageError, UsageError
 from rnfl_ray.core.geometry import Modality
 from rnfl_ray.core.normative import Reference
-from rnfl_ray.io.storage.files import Location, absolute, locate, read_bytes, write_bytes
 from rnfl_ray.methods.base import Method
-from rnfl_ray.methods.registry import make_method
+from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.oct.thickness import Interval
+from rnfl_ray.sources.files import Location, absolute, locate, read_bytes, write_bytes
 
 FORMAT_VERSION = 1
 DEFAULT_MODELS = {Modality.OCT: "boundary-net", Modality.FUNDUS: "disc-net"}

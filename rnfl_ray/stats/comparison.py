@@ -7,9 +7,9 @@ import pandas as pd
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.schema import THICKNESS_COLUMNS, class_column
 from rnfl_ray.core.subsectors import SUBSECTORS
-from rnfl_ray.io.output.decisions import plain_rows
-from rnfl_ray.io.output.store import Store
-from rnfl_ray.io.storage.files import Location
+from rnfl_ray.results.decisions import plain_rows
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources.files import Location
 
 FORMAT_VERSION = 1
 # The first of these that both sides have ranks the movers.

@@ -12,19 +12,19 @@ from rnfl_ray.core.scan import Boundaries, Geometry
 from rnfl_ray.core.schema import GLOBAL, RESULT_COLUMNS, Row
 from rnfl_ray.core.sectors import ScanOrder
 from rnfl_ray.core.subsectors import SUBSECTORS
-from rnfl_ray.io.manifests.labels import label_file, read_label
-from rnfl_ray.io.manifests.manifest import LABEL_FILES
-from rnfl_ray.io.output.store import Store
-from rnfl_ray.io.storage.files import Location, write_bytes
-from rnfl_ray.io.storage.requests import overlapped
 from rnfl_ray.oct.thickness import thickness_columns
+from rnfl_ray.readers.labels import label_file, read_label
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources.files import Location, write_bytes
+from rnfl_ray.sources.manifests.manifest import LABEL_FILES
+from rnfl_ray.sources.requests import overlapped
 from rnfl_ray.stats.agreement import agreement, mean_estimates
 from rnfl_ray.stats.group_tests import group_tests
 from rnfl_ray.stats.model_pairs import model_pairs
 from rnfl_ray.stats.overlap import overlap
 from rnfl_ray.stats.photo_figures import photo_figures
 from rnfl_ray.stats.plots import draw_plots, draw_roc
-from rnfl_ray.stats.screening import regions, screening_figures
+from rnfl_ray.stats.screening_figures import regions, screening_figures
 
 FORMAT_VERSION = 1
 _NUMERIC_RESULTS = [

@@ -9,7 +9,7 @@ from rnfl_ray.core.schema import class_name
 from rnfl_ray.core.subsectors import LOSS_BELOW_UM, SUBSECTORS, stand_in_losses
 from rnfl_ray.stats.agreement import agreement, mean_estimates
 from rnfl_ray.stats.classification import class_figures, confusion
-from rnfl_ray.stats.screening import roc_figures
+from rnfl_ray.stats.screening_figures import roc_figures
 
 _NEAR_SHARE = 0.05
 

@@ -13,14 +13,14 @@ from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.photo import DiscPhoto
 from rnfl_ray.core.scan import Boundaries, Scan
 from rnfl_ray.core.schema import Row
-from rnfl_ray.io.manifests.labels import label_file, read_label
-from rnfl_ray.io.manifests.manifest import Input
 from rnfl_ray.methods.base import Arrays
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.photo_method import PhotoMethod
 from rnfl_ray.methods.scan_method import ScanMethod
 from rnfl_ray.oct.lines import draw_lines, remove_lines
 from rnfl_ray.oct.simulator.faults import decoy_lines
+from rnfl_ray.readers.labels import label_file, read_label
+from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
 

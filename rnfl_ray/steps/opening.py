@@ -11,15 +11,15 @@ from rnfl_ray.core.geometry import Modality, Stated, settle_eye, settle_geometry
 from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.scan import Scan, Source
 from rnfl_ray.fundus.recognition import looks_like_photo
-from rnfl_ray.io.formats.dicom import is_dicom, read_dicom
-from rnfl_ray.io.formats.images import IsPhoto, decode_file, decode_reduced, from_array
-from rnfl_ray.io.formats.pdf import is_pdf
-from rnfl_ray.io.storage.files import Location, read_bytes
 from rnfl_ray.oct.lines import remove_lines
-from rnfl_ray.oct.pages import find_scans, has_grey_picture
 from rnfl_ray.oct.quality import check_image
+from rnfl_ray.readers.dicom import is_dicom, read_dicom
+from rnfl_ray.readers.pages.panels import find_scans, has_grey_picture
+from rnfl_ray.readers.pages.scans_on_page import Found, scans_in_image, scans_in_pdf
+from rnfl_ray.readers.pdf import is_pdf
+from rnfl_ray.readers.pictures import IsPhoto, decode_file, decode_reduced, from_array
+from rnfl_ray.sources.files import Location, read_bytes
 from rnfl_ray.steps.case import Case
-from rnfl_ray.steps.pages import Found, scans_in_image, scans_in_pdf
 
 ImageInput = Location | bytes | np.ndarray
 Opened = tuple[Case, Scan | Photo | None]

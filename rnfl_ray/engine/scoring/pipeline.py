@@ -21,9 +21,9 @@ from rnfl_ray.engine.scoring.workers import (
     plan_blocks,
 )
 from rnfl_ray.engine.streaming import Stage, block_size, stream_blocks
-from rnfl_ray.io.output.store import Store
-from rnfl_ray.io.storage.requests import without_secrets
 from rnfl_ray.methods.model import Model
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources.requests import without_secrets
 
 # Starting an actor costs about as much as scoring this many images, and starting a node this many.
 _IMAGES_PER_ACTOR = 100

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.isolation import IsolatedSteps, failed_case
-from rnfl_ray.io.output.store import Store
-from rnfl_ray.io.storage.files import MAX_FILE_BYTES
-from rnfl_ray.io.storage.requests import overlapped
-from rnfl_ray.io.storage.stored import StoredFile, read_in_one_pass
 from rnfl_ray.methods.model import Model
+from rnfl_ray.results.store import Store
+from rnfl_ray.sources.files import MAX_FILE_BYTES
+from rnfl_ray.sources.requests import overlapped
+from rnfl_ray.sources.stored import StoredFile, read_in_one_pass
 from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
 

@@ -20,8 +20,8 @@ from rnfl_ray.core.schema import Result
 from rnfl_ray.engine.isolation import IsolatedSteps, Limits
 from rnfl_ray.engine.privacy import keep_replica_on_loopback
 from rnfl_ray.methods.model import Model
-from rnfl_ray.report.overlay import overlay_png
-from rnfl_ray.report.panel import case_panel
+from rnfl_ray.review.overlay import overlay_png
+from rnfl_ray.review.panel import case_panel
 from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.opening import open_cases

@@ -13,10 +13,10 @@ from rnfl_ray.core.progress import Progress
 from rnfl_ray.core.schema import Row
 from rnfl_ray.engine.cluster import cores_and_gpus
 from rnfl_ray.engine.streaming import Stage, stream
-from rnfl_ray.io.manifests.manifest import Input
 from rnfl_ray.methods.base import Method
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.photo_method import PhotoMethod
+from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.steps.examples import ExampleFolder, Labelled, MakeExamples, Wanted
 from rnfl_ray.steps.photo_labels import photo_labels
 

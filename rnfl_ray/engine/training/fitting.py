@@ -20,7 +20,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.progress import Progress
 from rnfl_ray.engine.cluster import cores_and_gpus, cores_per_worker
-from rnfl_ray.methods.networks.training import Job, State, train
+from rnfl_ray.methods.networks.loop import Job, State, train
 from rnfl_ray.methods.networks.weights import Weights
 
 _RESTARTS = 3

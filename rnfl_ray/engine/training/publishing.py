@@ -17,10 +17,10 @@ from rnfl_ray.engine.training.held_out import (
 )
 from rnfl_ray.engine.training.model_card import headline, write_card
 from rnfl_ray.engine.training.tracking import Run
-from rnfl_ray.io.manifests.manifest import Input
-from rnfl_ray.io.storage.files import home_folder
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.networks.weights import pack_weights
+from rnfl_ray.sources.files import home_folder
+from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.stats.calibration import calibrate, label_errors
 from rnfl_ray.stats.evaluation import evaluate
 from rnfl_ray.stats.splits import Split

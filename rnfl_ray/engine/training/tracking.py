@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from rnfl_ray.engine.registry import mlflow_client, tracking_uri
-from rnfl_ray.io.storage.files import home_folder
+from rnfl_ray.sources.files import home_folder
 
 EXPERIMENT = "rnfl_ray"
 

@@ -16,13 +16,13 @@ from rnfl_ray.core.progress import Progress, no_progress
 from rnfl_ray.core.scan import Device, Geometry
 from rnfl_ray.core.schema import Row
 from rnfl_ray.core.sectors import ScanOrder
-from rnfl_ray.io.manifests.labels import format_boundaries
-from rnfl_ray.io.storage.files import Location, absolute, locate, write_bytes
 from rnfl_ray.oct.lines import draw_lines
 from rnfl_ray.oct.simulator.anatomy import Group, grow_retina
 from rnfl_ray.oct.simulator.faults import wrong_lines
 from rnfl_ray.oct.simulator.scanner import Display, scan_retina
 from rnfl_ray.oct.thickness import thickness_columns
+from rnfl_ray.sources.files import Location, absolute, locate, write_bytes
+from rnfl_ray.sources.manifests.boundary_files import format_boundaries
 
 _REPEATS = 2
 _SCANS_PER_SUBJECT = _REPEATS * len(Eye)

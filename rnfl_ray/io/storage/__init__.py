@@ -1,1 +1,0 @@
-"""Bytes from disks, buckets and archives."""

@@ -1,0 +1,111 @@
+"""Write an output folder's report: one file that needs nothing else, and no network."""
+
+import base64
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pandas as pd
+
+from rnfl_ray import __version__
+from rnfl_ray.core.errors import ImageError, UsageError
+from rnfl_ray.core.progress import Progress, no_progress
+from rnfl_ray.core.schema import RESULT_COLUMNS
+from rnfl_ray.results import decisions as review
+from rnfl_ray.results.store import Store
+from rnfl_ray.review.review_list import panels, worst_first
+from rnfl_ray.review.summary import summarise
+from rnfl_ray.review.templating import TEMPLATES, environment
+from rnfl_ray.sources.files import Location, atomic_write, read_bytes
+from rnfl_ray.sources.requests import without_secrets
+
+MOST_CASES = 2000
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where the report is, and how far the review has come, in rows."""
+
+    path: str
+    shown: int
+    waiting: int
+    accepted: int
+    excluded: int
+
+
+def write_report(
+    out: Location,
+    *,
+    decisions: Location | Iterable[Location] = (),
+    limit: int = 200,
+    everything: bool = False,
+    progress: Progress = no_progress,
+) -> Report:
+    """Write `OUT/report/index.html`, with the `limit` worst cases that await a decision.
+
+    `decisions` are files saved from an earlier report. They are kept and joined to the results.
+    `everything` also lists the cases that are `ok` or decided.
+    """
+    if not 0 <= limit <= MOST_CASES:
+        raise UsageError(f"The limit is {limit}. One page holds from 0 to {MOST_CASES} cases.")
+    store = Store(out)
+    results = _joined_results(
+        store, [decisions] if isinstance(decisions, str | os.PathLike) else decisions
+    )
+    summary = summarise(results)
+    rows = review.plain_rows(worst_first(results, limit, everything))
+    cases = [
+        {"row": row, "panel": panel, "seen": review.what_is_seen(row)}
+        for row, panel in zip(rows, panels(rows, store, progress), strict=True)
+    ]
+
+    script = (TEMPLATES / "review.js").read_text("utf-8")
+    page = environment.get_template("report.html").generate(
+        summary,
+        name=str(store).rpartition("/")[2],
+        version=__version__,
+        scored_with=_last_release(store),
+        written=datetime.now(UTC),
+        shown=len(rows),
+        everything=everything,
+        cases=cases,
+        file_header={"format": review.FORMAT, "format_version": review.FORMAT_VERSION},
+        drafts_key=hashlib.sha256(str(store).encode()).hexdigest()[:16],
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    path = store.path("report/index.html")
+    with atomic_write(path) as file:
+        for text in page:
+            file.write(text.encode())
+    counts = (summary[name] for name in ("waiting", "accepted", "excluded"))
+    return Report(without_secrets(path), len(rows), *counts)
+
+
+def _joined_results(store: Store, new_decisions: Iterable[Location]) -> pd.DataFrame:
+    """The results with their decisions, which the stored tables are brought up to date with."""
+    names = [column.name for column in review.REVIEW_COLUMNS]
+    numbers = dict.fromkeys([c.name for c in RESULT_COLUMNS if c.type is float], float)
+    wanted = [*(column.name for column in RESULT_COLUMNS), *names, "subject", "device"]
+    stored = store.results().reindex(columns=list(dict.fromkeys(wanted))).astype(numbers)
+    stored = stored.copy()  # In few blocks, or pandas warns of each column that is added.
+    review.add_decisions(new_decisions, store.folder, stored)
+    results = review.join_decisions(stored, store.folder)
+
+    def as_text(table: pd.DataFrame) -> pd.DataFrame:
+        return table[names].astype("string").fillna("")
+
+    if not as_text(results).equals(as_text(stored)):
+        store.refresh()
+    return results
+
+
+def _last_release(store: Store) -> str | None:
+    """The release that last scored here, which may be older than this one."""
+    try:
+        return json.loads(read_bytes(store.path("run.json"))).get("rnfl_ray")
+    except (ImageError, ValueError):
+        return None

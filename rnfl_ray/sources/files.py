@@ -1,0 +1,187 @@
+"""Bytes in and out of local paths and fsspec URLs."""
+
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from fsspec import AbstractFileSystem
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from rnfl_ray.core.errors import ImageError, Reason, UsageError
+from rnfl_ray.sources.requests import retried, without_secrets
+
+Location = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 256 * 2**20
+PARTIAL = ".partial"
+# Scans of one device all have one size, and copying can keep a time, so take every sign of change.
+_SIGNS_OF_CHANGE = ("size", "mtime", "created", "LastModified", "modify")
+_LOGIN_TO_BUCKET = re.compile(r"\b(s3a?|gc?s|az|abfss?)://[^/:]*:[^:].*@")
+_DIGESTS = ("ETag", "etag", "generation")
+
+
+def home_folder() -> Path:
+    """Where registered models and training runs are kept: `RNFL_HOME`, or `~/.rnfl_ray`."""
+    folder = Path(os.environ.get("RNFL_HOME") or "~/.rnfl_ray").expanduser().absolute()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def locate(location: Location) -> tuple[AbstractFileSystem, str]:
+    """The file system of a path or URL, and the absolute path within it."""
+    if _LOGIN_TO_BUCKET.search(os.fspath(location)):
+        raise UsageError("A bucket's URL cannot hold credentials. Put them in the environment.")
+    try:
+        files, path = url_to_fs(os.fspath(location))
+    except Exception as error:  # Some backends connect at once, and each has its own errors.
+        raise UsageError(without_secrets(f"Cannot open {location} ({error})")) from None
+    if files.async_impl:  # Object stores cache listings, which would hide what workers write.
+        files.dircache.use_listings_cache = False
+    return files, path
+
+
+def is_local(files: AbstractFileSystem) -> bool:
+    return isinstance(files, LocalFileSystem)
+
+
+def absolute(location: Location) -> str:
+    """A name that any process can open: an absolute path, or a URL with its host and password."""
+    name = os.fspath(location)
+    if "://" in name and not name.startswith(("file://", "local://")):
+        return re.sub(r"(?<=[^/:])/+$", "", name)
+    return os.path.normpath(locate(name)[1])
+
+
+def split_chain(location: str) -> tuple[str, str]:
+    """`zip://a::s3://b.zip` names `zip://a`, and the rest says where that is."""
+    match = re.fullmatch(r"(.*?://[^\[]*?)(::.*)", location) if "::" in location else None
+    return (match[1], match[2]) if match else (location, "")
+
+
+def inside(folder: str, name: str) -> str:
+    start, chain = split_chain(folder)
+    return f"{start}{'' if start.endswith('/') else '/'}{name}{chain}"
+
+
+def beside(file: str, path: str) -> str:
+    """Resolve a path, perhaps typed on Windows, that is relative to a file's folder."""
+    path = path.replace("\\", "/")
+    if "://" in path or os.path.isabs(path):
+        return absolute(path)
+    # Object stores take `..` for a name.
+    start, chain = split_chain(file)
+    scheme, separator, name = start.rpartition("://")
+    joined = os.path.normpath(os.path.join(os.path.dirname(name), path)).replace(os.sep, "/")
+    return f"{scheme}{separator}{joined}{chain}"
+
+
+def stamp_of(info: dict[str, Any]) -> str:
+    """Text that changes when the file does."""
+    signs = [sign for sign in _DIGESTS if info.get(sign)][:1] or _SIGNS_OF_CHANGE
+    return " ".join(str(info[sign]) for sign in signs if sign in info)
+
+
+def read_bytes(location: Location) -> bytes:
+    """Read a whole file or archive member, or raise the `ImageError` that belongs in its row."""
+    from rnfl_ray.sources import archives  # They are read through this module.
+
+    name = os.fspath(location)
+    if archives.split_member(name):
+        return archives.read_by_name(name)
+    files, path = locate(name)
+    with as_image_error():
+        info = retried(files.info, path)
+    # Opening a pipe or a device could wait for ever.
+    if info["type"] != "file":
+        raise ImageError(Reason.UNSUPPORTED_FORMAT, "This is not a file. Give an image's path.")
+    return read_listed(name, info["size"] or 0)
+
+
+def read_listed(location: str, size: int) -> bytes:
+    """Read a file whose size a listing has given, in one request."""
+    check_size(size)
+    # The file may have grown since, so ask for more. An empty object has no range to ask for.
+    data = read_range(location, 0, size + 1) if size else b""
+    if len(data) > size or not size:
+        files, path = locate(location)
+        with as_image_error():
+            data = retried(_read_stream, files, path)
+    check_size(len(data))
+    return data
+
+
+def read_range(location: str, start: int, end: int) -> bytes:
+    files, path = locate(location)
+    with as_image_error():
+        return bytes(retried(files.cat_file, path, start=start, end=end))
+
+
+def _read_stream(files: AbstractFileSystem, path: str) -> bytes:
+    with files.open(path, "rb") as file:
+        return bytes(file.read(MAX_FILE_BYTES + 1))
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        limit = f"{MAX_FILE_BYTES // 2**20} MB"
+        raise ImageError(Reason.TOO_LARGE, f"The file is over {limit}. Export the scan alone.")
+
+
+@contextmanager
+def as_image_error() -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise ImageError(Reason.MISSING_FILE, "The file does not exist. Check its path.") from None
+    except OSError as error:
+        message = f"The file could not be read ({error}). Mend that and run again."
+        raise ImageError(Reason.READ_FAILED, message) from error
+
+
+@contextmanager
+def atomic_write(location: Location) -> Iterator[IO[Any]]:
+    """Open a binary file that appears whole or not at all."""
+    files, path = locate(location)
+    if files.async_impl:  # An upload is atomic, and one from a finished file can be retried.
+        with tempfile.NamedTemporaryFile() as file:
+            yield file
+            file.flush()
+            retried(files.put_file, file.name, path)
+        return
+
+    folder, _, name = path.rpartition("/")
+    files.makedirs(folder, exist_ok=True)
+    partial = f"{folder}/.{name}.{uuid.uuid4().hex}{PARTIAL}"
+    try:
+        with files.open(partial, "wb") as file:
+            yield file
+            if is_local(files):  # Or a machine that loses power leaves the name without the bytes.
+                file.flush()
+                os.fsync(file.fileno())
+        files.mv(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            files.rm_file(partial)
+        raise
+
+
+def write_bytes(location: Location, data: bytes) -> None:
+    with atomic_write(location) as file:
+        file.write(data)
+
+
+def names_in(folder: str) -> list[str]:
+    """The names in a folder, sorted. A folder that does not exist has none."""
+    files, path = locate(folder)
+    files.invalidate_cache()
+    try:
+        found = retried(files.ls, path, detail=False)
+    except FileNotFoundError:
+        return []
+    return sorted(name.rstrip("/").rpartition("/")[2] for name in found)
