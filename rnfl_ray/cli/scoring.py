@@ -32,6 +32,9 @@ def score(
     modality: Annotated[str | None, typer.Option(help="oct or fundus, for all images.")] = None,
     age: Annotated[float | None, typer.Option(help="In years, for the normative classes.")] = None,
     address: Address = None,
+    gpus: Annotated[
+        int | None, typer.Option(min=0, help="How many GPUs to use. By default, those there are.")
+    ] = None,
     max_error_share: Annotated[
         float, typer.Option(min=0, max=1, help="Exit with 3 if more of the rows are errors.")
     ] = 1,
@@ -50,6 +53,7 @@ def score(
                 modality=modality,
                 age=age,
                 address=address,
+                gpus=gpus,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -63,6 +67,8 @@ def score(
 
 
 def _print_notes(run: Summary) -> None:
+    for note in run.notes:
+        printing.line(note)
     if run.skipped:
         printing.line(f"{run.skipped} system files, such as .DS_Store, were skipped.")
     if run.replaced:

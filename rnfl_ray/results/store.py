@@ -23,6 +23,7 @@ from rnfl_ray.results.parquet import (
     in_chunks,
     open_parquet,
 )
+from rnfl_ray.results.part_writer import PartWriter
 from rnfl_ray.results.parts import INDEX_SCHEMA, Parts, is_final
 from rnfl_ray.results.spill import Spill, spilled
 from rnfl_ray.results.tables import (
@@ -86,6 +87,9 @@ class Store:
                 f"A machine of the cluster cannot see {self}. "
                 "Use a bucket, or a folder that all machines share."
             )
+
+    def part_writer(self) -> PartWriter:
+        return PartWriter(self)
 
     def write_part(self, results: Sequence[Result]) -> None:
         with self._writing():

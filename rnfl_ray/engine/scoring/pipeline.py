@@ -16,13 +16,13 @@ from rnfl_ray.engine.scoring.workers import (
     MeasureAndStore,
     Predict,
     Prepare,
-    Task,
     Unpack,
     plan_blocks,
 )
 from rnfl_ray.engine.streaming import Stage, block_size, stream_blocks
 from rnfl_ray.methods.model import Model
-from rnfl_ray.results.store import Store
+from rnfl_ray.results.part_writer import PartWriter
+from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.requests import without_secrets
 
 # Starting an actor costs about as much as scoring this many images, and starting a node this many.
@@ -33,21 +33,26 @@ _FRUITLESS_TRIES = 3
 
 
 def score_on_ray(
-    tasks: list[Task], models: list[Model], options: Stated, store: Store, address: str | None
+    tasks: list[Task],
+    models: list[Model],
+    options: Stated,
+    writer: PartWriter,
+    address: str | None,
+    log: str,
 ) -> Generator[list[int], None, None]:
     """Yield the numbers of tasks as their rows are stored.
 
     Ray would restart a lost actor, but waits for ever if its node is gone and the others are full.
     So a loss ends the stream, and a new one takes what is left, sized for the cluster as it is.
     """
-    with ray_session(store.path("ray.log"), address) as is_ours:
+    with ray_session(log, address) as is_ours:
         fruitless = 0
         while tasks:
             capacity = free_capacity()
             # A cloud may have no GPU to give. Then the next try does without.
             if capacity.can_add_gpus and len(tasks) >= _IMAGES_PER_NEW_NODE and not fruitless:
                 capacity = replace(capacity, gpus=capacity.gpus or 1)
-            stages = plan_stages(tasks, models, options, store, capacity, may_grow=not is_ours)
+            stages = plan_stages(tasks, models, options, writer, capacity, may_grow=not is_ours)
             blocks = plan_blocks(tasks, block_size(len(tasks), capacity.cores))
             done: set[int] = set()
             try:
@@ -61,7 +66,7 @@ def score_on_ray(
                 if fruitless == _FRUITLESS_TRIES:
                     cause = without_secrets(str(error).strip().splitlines()[-1])
                     raise UsageError(
-                        f"Ray's workers keep failing ({cause}). See {store}/ray.log. "
+                        f"Ray's workers keep failing ({cause}). See {without_secrets(log)}. "
                         "What was scored is kept for the next run."
                     ) from error
             tasks = [task for task in tasks if task.number not in done]
@@ -71,7 +76,7 @@ def plan_stages(
     tasks: list[Task],
     models: list[Model],
     options: Stated,
-    store: Store,
+    writer: PartWriter,
     capacity: Capacity,
     may_grow: bool,
 ) -> list[Stage]:
@@ -96,7 +101,7 @@ def plan_stages(
     stages = [
         stage(Prepare, (models, options), cores, 0.7 if capacity.gpus else 0.4),
         predict,
-        stage(MeasureAndStore, (models, store), -(-cores // 3), 0.2),
+        stage(MeasureAndStore, (models, writer), -(-cores // 3), 0.2),
     ]
     if tars := {task.file.archive for task in tasks if task.file.is_streamed}:
         unpack = stage(Unpack, (block_size(len(tasks), cores),), min(len(tars), cores), 0.05)

@@ -2,11 +2,8 @@
 
 import hashlib
 import os
-import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -18,28 +15,16 @@ from rnfl_ray.core.errors import Reason, Status
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.progress import Progress, no_progress
 from rnfl_ray.engine.models import resolve_models
-from rnfl_ray.engine.scoring.workers import (
-    MeasureAndStore,
-    Predict,
-    Prepare,
-    Task,
-    Unpack,
-    plan_blocks,
-)
+from rnfl_ray.engine.scoring.files import score_files
 from rnfl_ray.methods.model import Model
 from rnfl_ray.results.store import Store
+from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.files import Location, absolute
 from rnfl_ray.sources.inputs import list_inputs, listed_row, shown
 from rnfl_ray.sources.listing import Lister
 from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.sources.requests import without_login
 from rnfl_ray.steps.chain import Steps
-
-# This many files are done before Ray would have started.
-_HANDFUL = 100
-_FILES_PER_PART = 20
-# Beside a longer list of files, the driver has no memory to spare for torch.
-_LARGE_COHORT = 50_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +44,8 @@ class Summary:
     """Earlier results that gave way, and are now in the output's `replaced/`."""
     other_settings: int = 0
     """Earlier rows that stay in the table, though their model ran with other settings."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about the run, such as a GPU that it could not use."""
 
     @property
     def out(self) -> str:
@@ -92,6 +79,7 @@ def score(
     modality: str | None = None,
     age: float | None = None,
     address: str | None = None,
+    gpus: int | None = None,
     progress: Progress = no_progress,
 ) -> Summary:
     """Score files, folders, glob patterns, archives and manifests, and write the tables to `out`.
@@ -111,20 +99,19 @@ def score(
 
     run = Run(chosen, options)
     tasks = run.tasks(images, store.finished_keys())
-    done = 0
+    done = len(tasks)
+    notes: tuple[str, ...] = ()
     if tasks:
-        progress("Scoring", done, len(tasks))
-        is_small = len(tasks) <= _HANDFUL and len(images) <= _LARGE_COHORT
-        if is_small and not address and not _caller_has_ray():
-            blocks = _score_here(tasks, chosen, options, store)
-        else:
-            from rnfl_ray.engine.scoring.pipeline import score_on_ray  # Ray takes seconds to load.
-
-            blocks = score_on_ray(tasks, chosen, options, store, address)
-        with closing(blocks):
-            for numbers in blocks:
-                done += len(numbers)
-                progress("Scoring", done, len(tasks))
+        notes = score_files(
+            tasks,
+            Steps(chosen),
+            options,
+            store.part_writer(),
+            log=store.path("ray.log"),
+            address=address,
+            gpus=gpus,
+            progress=progress,
+        )
 
     own_ids = {image.id for image in images if image.has_own_id}
     table = store.assemble(run.listing(images), own_ids)
@@ -143,7 +130,7 @@ def score(
             "counts": [{"status": s, "reason": r, "rows": n} for (s, r), n in table.counts.items()],
         }
     )
-    return Summary(store, counts=table.counts, **files, **rows)
+    return Summary(store, counts=table.counts, notes=notes, **files, **rows)
 
 
 class Run:
@@ -170,7 +157,7 @@ class Run:
                 name: key for name, key in self.result_keys(image).items() if key not in finished
             }
             if keys:
-                tasks.append(Task(number, image.file, image.stated, keys))
+                tasks.append(Task(number, image.file, image.stated, tuple(keys), (*keys.values(),)))
         return tasks
 
     def listing(self, images: Sequence[Input]) -> Iterator[dict]:
@@ -184,19 +171,3 @@ class Run:
             f"{k} {value}" for k, value in asdict(self._options).items() if value not in (None, ())
         ]
         return ", ".join([f"rnfl_ray {__version__}", f"model {digest[:12]}", *given])
-
-
-def _score_here(
-    tasks: list[Task], models: list[Model], options: Stated, store: Store
-) -> Generator[list[int], None, None]:
-    """As `score_on_ray`, with the same workers one after another."""
-    with closing(Prepare(models, options)) as prepare, ThreadPoolExecutor(1) as thread:
-        loading = thread.submit(Predict, models)  # Importing torch takes as long as decoding.
-        unpack, finish = Unpack(_FILES_PER_PART), MeasureAndStore(models, store)
-        blocks = (block for plan in plan_blocks(tasks, _FILES_PER_PART) for block in unpack(plan))
-        for work in list(map(prepare, blocks)):
-            yield finish(loading.result()(work))
-
-
-def _caller_has_ray() -> bool:
-    return "ray" in sys.modules and sys.modules["ray"].is_initialized()

@@ -2,37 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.isolation import IsolatedSteps, failed_case
 from rnfl_ray.methods.model import Model
-from rnfl_ray.results.store import Store
-from rnfl_ray.sources.files import MAX_FILE_BYTES
+from rnfl_ray.results.part_writer import PartWriter
+from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.requests import overlapped
-from rnfl_ray.sources.stored import StoredFile, read_in_one_pass
+from rnfl_ray.sources.stored import read_in_one_pass
 from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
 
 # The members of a compressed tar travel with their bytes, through Ray's memory.
 _BYTES_PER_BLOCK = 48 * 2**20
-
-
-@dataclass(frozen=True, slots=True)
-class Task:
-    """One file, and the result key of each model that has yet to score it."""
-
-    number: int
-    file: StoredFile
-    stated: Stated
-    keys: dict[str, str]
-    content: bytes | ImageError | None = None
-    """What `Unpack` has read, or why it could not."""
-
-    @property
-    def size(self) -> int:
-        return min(self.file.size or 0, MAX_FILE_BYTES)
 
 
 Work = tuple[Task, list[Case]]
@@ -100,7 +84,7 @@ class Prepare:
     def _cases(self, task: Task, content: bytes | ImageError) -> list[Case]:
         if isinstance(content, ImageError):
             return [failed_case(content.finding, task.stated, self._options)]
-        return self._steps.prepare(content, task.stated, self._options, list(task.keys))
+        return self._steps.prepare(content, task.stated, self._options, task.models)
 
 
 def _read(task: Task) -> bytes | ImageError:
@@ -121,17 +105,14 @@ class Predict:
 class MeasureAndStore:
     """Writes one part for each block, and returns the numbers of the tasks that are done."""
 
-    def __init__(self, models: Sequence[Model], store: Store) -> None:
-        store.check_shared()
-        self._steps, self._store = Steps(models), store
+    def __init__(self, models: Sequence[Model], writer: PartWriter) -> None:
+        writer.check_shared()
+        self._steps, self._writer = Steps(models), writer
 
     def __call__(self, work: list[Work]) -> list[int]:
-        results = []
-        for task, cases in work:
-            for case in cases:
-                for name, key in task.keys.items():
-                    result = self._steps.measure(case, name)
-                    result.row["result_key"] = key
-                    results.append(result)
-        self._store.write_part(results)
+        scored = [
+            (task, [self._steps.measure(case, name) for case in cases for name in task.models])
+            for task, cases in work
+        ]
+        self._writer.write(scored)
         return [task.number for task, _ in work]
