@@ -18,7 +18,7 @@ def without_ray(monkeypatch):
     They are decoded in it too: a decoder's own process takes most of such a run's time.
     """
     monkeypatch.setattr("rnfl_ray.engine.scoring.workers.IsolatedSteps", in_this_process)
-    monkeypatch.setattr("rnfl_ray.engine.scoring.score._caller_has_ray", lambda: False)
+    monkeypatch.setattr("rnfl_ray.engine.scoring.files._caller_has_ray", lambda: False)
 
 
 def folder_of(path, **seeds):
