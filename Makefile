@@ -45,7 +45,7 @@ weights: install
 # Trains the disc finder and disc-net again. DATA is the folder that holds grape, acrima and hygd.
 photo-weights: install
 	rm -rf build/photos
-	$(BIN)/python -m recipes.disc_finder $(DATA) rnfl_ray/methods/shipped/disc-finder/weights.safetensors
+	$(BIN)/python -m recipes.disc_finder $(DATA) rnfl_ray/methods/shipped/disc-finder
 	$(BIN)/python -m recipes.photo_manifest $(DATA) build/photos
 	RNFL_HOME=build/photos $(UNDER) $(BIN)/rnfl train build/photos/manifest.csv \
 		--method disc-net --name disc-net-public --set join_folds=true

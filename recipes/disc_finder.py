@@ -8,9 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-import safetensors.numpy
 import torch
-from torch import nn
 from torch.nn import functional
 
 from recipes import disc_lookalikes as lookalikes
@@ -20,6 +18,9 @@ from rnfl_ray.fundus.finder import DISC, RIGHT, SIZE, X
 from rnfl_ray.fundus.outline import fit_disc
 from rnfl_ray.fundus.variation import turn_and_zoom, vary_colour, vary_optics
 from rnfl_ray.fundus.views import cut, standardise
+from rnfl_ray.methods.disc_finder import DiscFinder
+from rnfl_ray.methods.networks.finder_networks import CLOSE_UP, SEARCH, FinderNetwork
+from rnfl_ray.methods.runtimes.export import to_onnx
 from rnfl_ray.readers.pictures import decode_image
 
 BATCH = 32
@@ -61,12 +62,12 @@ def read_photos(data, fold, folds):
     return photos
 
 
-def self_labelled(data, weights):
+def self_labelled(data, find_disc):
     """HYGD has no disc labels, but a fourth camera. Take the finder's surest answers as labels."""
     photos = []
     for path in pd.read_csv(data / "hygd/manifest.csv").path:
         rgb = decode_image((data / "hygd" / path).read_bytes())
-        seen = finder.find_disc(rgb, weights)
+        seen = find_disc(rgb)
         if seen.is_disc > 0.9 and 0.1 < seen.disc.diameter / len(rgb) < 0.19:
             right = round(seen.right_eye) if abs(seen.right_eye - 0.5) > 0.49 else np.nan
             photos.append(labelled(rgb, seen.disc, right, whole=True))
@@ -166,16 +167,6 @@ def close_up_example(wholes, crops, rng):
     return finish(view, disc, rng), target[:, None, None]
 
 
-def build(layers):
-    blocks, channels = [], 3
-    for layer in layers:
-        shape = (layer.kernel, layer.stride, layer.padding, layer.dilation)
-        blocks += [nn.Conv2d(channels, layer.channels, *shape), nn.BatchNorm2d(layer.channels)]
-        blocks.append(nn.ReLU(inplace=True))
-        channels = layer.channels
-    return nn.Sequential(*blocks[:-2]).to(memory_format=torch.channels_last)
-
-
 def losses(outputs, targets):
     """One mean for each output, over the places where its target is known."""
     known, truth = targets.isfinite(), targets.nan_to_num()
@@ -200,7 +191,7 @@ def train(name, network, example, loss_weights, photos, steps):
     for step in range(1, steps + 1):
         examples = [example(wholes, crops, rng) for _ in range(BATCH)]
         views, targets = (torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True))
-        each = losses(network(views.permute(0, 3, 1, 2)), targets)
+        each = losses(network(views).permute(0, 3, 1, 2), targets)
         optimizer.zero_grad()
         (each @ torch.tensor(loss_weights, dtype=each.dtype)).backward()
         optimizer.step()
@@ -208,28 +199,22 @@ def train(name, network, example, loss_weights, photos, steps):
         recent.append(each.detach().numpy())
         if step % 100 == 0:
             print(name, step, np.mean(recent[-100:], axis=0).round(3), flush=True)
-    return export(name, network)
+    return {name: export(network)}
 
 
-def export(name, network):
-    """The weights as `small_network.run` takes them."""
-    network.eval()
-    fused = [nn.utils.fuse_conv_bn_eval(*network[i : i + 2]) for i in range(0, len(network) - 1, 3)]
-    weights = {}
-    for number, layer in enumerate([*fused, network[-1]]):
-        kernel = layer.weight.detach().permute(2, 3, 1, 0).contiguous()
-        weights[f"{name}.{number}.weight"] = kernel.numpy()
-        weights[f"{name}.{number}.bias"] = layer.bias.detach().numpy()
-    return weights
+def export(network):
+    """A graph that takes any number of views, of any size."""
+    views = torch.zeros(2, SEARCH_PX, SEARCH_PX, 3)
+    return to_onnx(network.eval(), views, ["cells"], free_axes=(0, 1, 2))
 
 
-def print_held_out(data, weights, fold, folds):
+def print_held_out(data, find_disc, fold, folds):
     for manifest in ("manifest.csv", "crops.csv"):
         sides, places = [], []
         for row in pd.read_csv(data / "grape" / manifest).to_dict("records"):
             if is_held_out(row["subject"], fold, folds):
                 rgb = decode_image((data / "grape" / row["path"]).read_bytes())
-                seen = finder.find_disc(rgb, weights)
+                seen = find_disc(rgb)
                 odds = seen.right_eye if row["eye"] == "OD" else 1 - seen.right_eye
                 sides.append(odds > finder.LIKELY_SIDE)
                 if "true_disc_x" in row:
@@ -241,7 +226,7 @@ def print_held_out(data, weights, fold, folds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds grape and acrima")
-    parser.add_argument("out", type=Path)
+    parser.add_argument("out", type=Path, help="the folder for the two graphs")
     parser.add_argument("--hold-out", type=int, default=-1, help="a fold of GRAPE's subjects")
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=1600)
@@ -249,7 +234,9 @@ def main():
 
     cv2.setNumThreads(1)
     torch.manual_seed(0)
-    search, close_up = build(finder.SEARCH), build(finder.CLOSE_UP)
+    search, close_up = (
+        FinderNetwork(layers).to(memory_format=torch.channels_last) for layers in (SEARCH, CLOSE_UP)
+    )
 
     def train_both(photos, steps):
         first = train("search", search, search_example, [1, 1, 1, 2, 0.5, 0], photos, steps)
@@ -257,10 +244,12 @@ def main():
         return first | train("close_up", close_up, close_up_example, importance, photos, 2 * steps)
 
     photos = read_photos(arguments.data, arguments.hold_out, arguments.folds)
-    weights = train_both(photos, arguments.steps // 2)
-    weights = train_both(photos + self_labelled(arguments.data, weights), arguments.steps)
-    safetensors.numpy.save_file(weights, arguments.out)
-    print_held_out(arguments.data, weights, arguments.hold_out, arguments.folds)
+    first_finder = DiscFinder(train_both(photos, arguments.steps // 2))
+    graphs = train_both(photos + self_labelled(arguments.data, first_finder), arguments.steps)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for name, graph in graphs.items():
+        (arguments.out / f"{name}.onnx").write_bytes(graph)
+    print_held_out(arguments.data, DiscFinder(graphs), arguments.hold_out, arguments.folds)
 
 
 if __name__ == "__main__":

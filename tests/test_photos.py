@@ -14,10 +14,9 @@ import rnfl_ray
 from recipes import disc_finder
 from recipes.disc_lookalikes import with_atrophy, with_swelling
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.fundus import finder, small_network
 from rnfl_ray.methods.model import SHIPPED, load_model
-from rnfl_ray.methods.networks.backbones import backbone
-from rnfl_ray.methods.networks.mobilenet import stem_and_stages
+from rnfl_ray.methods.networks.finder_networks import CLOSE_UP, SEARCH, FinderNetwork
+from rnfl_ray.methods.runtimes.onnx_runtime import GraphSession
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.predictor import Predictor
 from tests.photos import DISC, disc_crop, left_eye
@@ -166,13 +165,12 @@ def test_half_precision_as_on_a_gpu_keeps_the_estimate(plain):
     assert half == pytest.approx(plain["rnfl_global_um"], abs=0.3)
 
 
-@pytest.mark.parametrize("layers", [finder.SEARCH, finder.CLOSE_UP])
-def test_numpy_runs_the_finders_networks_as_torch_does(layers, rng):
-    network, images = disc_finder.build(layers), rng.standard_normal((2, 64, 64, 3), np.float32)
-    inputs = torch.from_numpy(images).permute(0, 3, 1, 2)
-    network(inputs)  # Gives the normalisations something to fold in.
-    ours = small_network.run(images, layers, disc_finder.export("n", network), "n")
-    assert np.allclose(ours, network(inputs).detach().permute(0, 2, 3, 1), atol=1e-5)
+@pytest.mark.parametrize("layers", [SEARCH, CLOSE_UP])
+def test_the_recipes_graphs_run_the_finders_networks_as_torch_does(layers, rng):
+    network, views = FinderNetwork(layers), rng.standard_normal((3, 64, 64, 3), np.float32)
+    network(torch.from_numpy(views))  # Gives the normalisations something to fold in.
+    ours = GraphSession(disc_finder.export(network), threads=1)(views)["cells"]
+    assert np.allclose(ours, network(torch.from_numpy(views)).detach(), atol=1e-5)
 
 
 def test_the_photo_weights_are_small():
@@ -186,13 +184,3 @@ def test_real_photos_from_an_unseen_camera(real_data):
     assert (distance < 0.05 * rows.image_rows).mean() >= 0.98
     assert (rows.status == "ok").mean() >= 0.9
     assert 90 < rows.rnfl_global_um[manifest.true_glaucoma == 0].mean() < 110
-
-
-def test_our_mobilenet_stages_compute_what_timms_do():
-    theirs = backbone("mobilenetv3_large_100", pretrained=False)
-    theirs = torch.nn.Sequential(theirs.conv_stem, theirs.bn1, *theirs.blocks[:5])
-    stem, stages = stem_and_stages()
-    ours = torch.nn.Sequential(*stem, *stages)
-    ours.load_state_dict(theirs.state_dict())
-    images = torch.randn(4, 3, 64, 64, generator=torch.Generator().manual_seed(0))
-    assert torch.allclose(ours(images), theirs(images), atol=1e-3)

@@ -3,30 +3,21 @@
 The first searches the whole field. The second looks closely at what the first proposes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
 from rnfl_ray.core.photo import Disc, is_crop
-from rnfl_ray.fundus.small_network import Layer, run
 from rnfl_ray.fundus.views import cut, field_of_view, has_dark_corners, standardise
 
-Weights = Mapping[str, np.ndarray]
+# Takes standardised views and gives cells of six outputs, both as (batch, rows, columns, channels).
+Network = Callable[[np.ndarray], np.ndarray]
 
 # Both networks give, in this order: is it a disc, the offset to its centre (x, y), the logarithm
 # of its size, is it a right eye, is it swollen. The answers to the questions are logits.
 DISC, X, Y, SIZE, RIGHT, SWOLLEN = range(6)
-SEARCH = (
-    *(Layer(16, 2), Layer(24, 2), Layer(32), Layer(48, 2), Layer(48)),
-    *(Layer(48, dilation=2), Layer(48, dilation=3), Layer(6, kernel=1)),
-)
-CLOSE_UP = (
-    *(Layer(16, 2), Layer(32, 2), Layer(32), Layer(48, 2), Layer(48), Layer(64, 2)),
-    *(Layer(96, kernel=4), Layer(6, kernel=1)),
-)
 LIKELY_SIDE = 0.7
 CELL_PX = 8
 SEARCHED_DISC_PX = 18
@@ -50,28 +41,28 @@ class Sighting:
     swollen: float
 
 
-def find_disc(rgb: np.ndarray, weights: Weights) -> Sighting:
+def locate_disc(rgb: np.ndarray, search: Network, close_up: Network) -> Sighting:
     """Always answers. Whether there is a disc at all is for `is_disc` to say."""
     field = field_of_view(rgb)
-    proposals = sorted(_propose(rgb, field, weights), key=lambda found: -found[1][DISC])
+    proposals = sorted(_propose(rgb, field, search), key=lambda found: -found[1][DISC])
     rivals = [p for p in proposals if p[1][DISC] > proposals[0][1][DISC] - _RIVAL_LOGITS]
-    checked = [(*_look_closely(rgb, d, weights), far) for d, far in rivals[:_MOST_PROPOSALS]]
+    checked = [(*_look_closely(rgb, d, close_up), far) for d, far in rivals[:_MOST_PROPOSALS]]
     disc, _, far = max(checked, key=lambda found: found[1][DISC] + found[2][DISC])
-    disc, near = _look_closely(rgb, disc, weights)
+    disc, near = _look_closely(rgb, disc, close_up)
     # The search sees the vessel arcades and the fovea, which tell the side better than the disc.
     side = near[RIGHT] + (0.5 if is_crop(disc, field) else 2) * far[RIGHT]
-    odds = [(near[DISC] + min(far[DISC], 0)), side, near[SWOLLEN]]
-    return Sighting(disc, field, *expit(odds).tolist())
+    logits = np.array([near[DISC] + min(far[DISC], 0), side, near[SWOLLEN]], float)
+    return Sighting(disc, field, *(0.5 + np.tanh(logits / 2) / 2).tolist())
 
 
-def _propose(rgb: np.ndarray, field: Disc, weights: Weights) -> list[tuple[Disc, np.ndarray]]:
+def _propose(rgb: np.ndarray, field: Disc, search: Network) -> list[tuple[Disc, np.ndarray]]:
     square = cut(rgb, field, 1, _SEARCH_SIDES[0])
     proposals = []
     for side in _SEARCH_SIDES[: 1 if has_dark_corners(square) else 2]:
         view = standardise(cv2.resize(square, (side, side), interpolation=cv2.INTER_AREA))
         margin = 2 * CELL_PX if side < _SEARCH_SIDES[0] else 0
         view = np.pad(view, ((margin, margin), (margin, margin), (0, 0)))
-        cells = run(view[None], SEARCH, weights, "search")[0]
+        cells = search(view[None])[0]
         likeness = np.ascontiguousarray(cells[..., DISC])
         peaks = likeness == cv2.dilate(likeness, np.ones((3, 3), np.uint8))
         scale = field.diameter / side
@@ -84,10 +75,10 @@ def _propose(rgb: np.ndarray, field: Disc, weights: Weights) -> list[tuple[Disc,
     return proposals
 
 
-def _look_closely(rgb: np.ndarray, disc: Disc, weights: Weights) -> tuple[Disc, np.ndarray]:
+def _look_closely(rgb: np.ndarray, disc: Disc, close_up: Network) -> tuple[Disc, np.ndarray]:
     """Averaged with the mirror image, so that left and right eyes are treated alike."""
     view = standardise(cut(rgb, disc, CLOSE_UP_DIAMETERS, CLOSE_UP_PX))
-    plain, mirrored = run(np.stack([view, view[:, ::-1]]), CLOSE_UP, weights, "close_up")[:, 0, 0]
+    plain, mirrored = close_up(np.stack([view, view[:, ::-1]]))[:, 0, 0]
     mirrored[[X, RIGHT]] *= -1
     seen = (plain + mirrored) / 2
     place = seen[[X, Y]].clip(-0.6, 0.6) * disc.diameter + (disc.x, disc.y)

@@ -1,1 +1,1 @@
-"""Methods, the models made from them, and the steps that every interface shares."""
+"""The methods, their networks, the runtimes that run those, and the shipped models."""

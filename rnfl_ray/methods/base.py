@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from rnfl_ray.core.geometry import Modality
+from rnfl_ray.core.schema import Column
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -74,12 +75,14 @@ class Method(ABC, Generic[SettingsT]):
     name: ClassVar[str]
     modality: ClassVar[Modality]
     settings_type: type[SettingsT]
+    columns: ClassVar[tuple[Column, ...]] = ()
+    """The result columns that the method adds to the usual ones, with their types and meanings."""
     fine_tuning: ClassVar[dict[str, Any]] = {}
     """Defaults that change when training starts from an existing model."""
     half_precision: ClassVar[bool] = True
     """Whether the network may run in float16 on a GPU."""
     cpu_batch: ClassVar[int] = 16
-    """Images predicted at once on a CPU. A large network's batch outgrows the cache sooner."""
+    """Images that torch predicts at once on a CPU. A large network outgrows the cache sooner."""
     fits_at_once: ClassVar[bool] = False
     """Whether training is one call of `fit`, and not epochs of `augment` and `loss`."""
 
@@ -121,6 +124,11 @@ class Method(ABC, Generic[SettingsT]):
     def simulated_example(self, rng: np.random.Generator) -> Arrays:
         """Make a training example that needs no labelled image. See `simulated_scans`."""
         raise NotImplementedError
+
+    @property
+    def relies_on(self) -> tuple[str, ...]:
+        """The names of the shipped models that also shape this method's results."""
+        return ()
 
     @property
     def joins_folds(self) -> bool:

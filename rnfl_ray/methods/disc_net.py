@@ -67,11 +67,7 @@ class DiscNet(PhotoMethod[DiscNetSettings]):
     def pretrained_weights(self) -> dict[str, Tensor] | None:
         from rnfl_ray.methods.networks.disc import DiscNetwork
 
-        if not self.settings.pretrained:
-            return None
-        network = DiscNetwork()
-        network.start_from_imagenet()
-        return network.state_dict()
+        return DiscNetwork(pretrained=True).state_dict() if self.settings.pretrained else None
 
     @property
     def joins_folds(self) -> bool:

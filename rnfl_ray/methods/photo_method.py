@@ -12,6 +12,7 @@ from rnfl_ray.core.geometry import Modality
 from rnfl_ray.core.photo import DiscPhoto
 from rnfl_ray.core.schema import Row
 from rnfl_ray.core.sectors import SECTORS
+from rnfl_ray.methods import disc_finder
 from rnfl_ray.methods.base import Arrays, Method, Settings
 
 # Thickness at which the score is a half, and the fall that makes its odds e times as high.
@@ -38,6 +39,10 @@ class PhotoMethod(Method[PhotoSettingsT]):
     modality = Modality.FUNDUS
     disc_px: ClassVar[int]
     """The disc's diameter at which the method sees all that it needs."""
+
+    @property
+    def relies_on(self) -> tuple[str, ...]:
+        return (disc_finder.NAME,)
 
     @abstractmethod
     def prepare(self, photo: DiscPhoto) -> tuple[np.ndarray, Any]:

@@ -11,6 +11,9 @@ from rnfl_ray.core.scan import Boundaries, Scan
 from rnfl_ray.methods.base import Arrays, Method, Settings
 from rnfl_ray.oct.thickness import Segmentation
 
+# The shipped model that says whether an image is a circle scan, for methods that cannot tell.
+JUDGE = "boundary-net"
+
 
 class ScanSettings(Settings):
     decoy_share: float = Field(0.25, ge=0, le=1)
@@ -26,6 +29,10 @@ class ScanMethod(Method[ScanSettingsT]):
     modality = Modality.OCT
     recognises_scans: ClassVar[bool] = False
     """Whether `measure` refuses what is no circle scan. If not, the shipped model does it."""
+
+    @property
+    def relies_on(self) -> tuple[str, ...]:
+        return () if self.recognises_scans else (JUDGE,)
 
     @abstractmethod
     def prepare(self, scan: Scan) -> tuple[np.ndarray, Any]:

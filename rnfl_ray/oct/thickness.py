@@ -27,6 +27,8 @@ class Segmentation:
     """How far the thickness may be off, by the method's own account."""
     findings: list[Finding] = field(default_factory=list)
     """Doubts about the scan itself, whichever method measures it."""
+    columns: Row = field(default_factory=dict)
+    """Values for the method's own result columns."""
 
 
 class Interval(BaseModel):

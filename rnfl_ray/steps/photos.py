@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
-import safetensors.numpy
 
 from rnfl_ray.core.errors import Finding, Reason
 from rnfl_ray.core.eye import Eye
@@ -16,10 +14,11 @@ from rnfl_ray.core.scan import Source
 from rnfl_ray.core.schema import Row
 from rnfl_ray.core.sectors import SECTORS
 from rnfl_ray.core.subsectors import SUBSECTORS
-from rnfl_ray.fundus.finder import LIKELY_SIDE, Weights, find_disc
+from rnfl_ray.fundus.finder import LIKELY_SIDE
 from rnfl_ray.fundus.quality import check_photo
 from rnfl_ray.fundus.views import as_rgb
-from rnfl_ray.methods.model import SHIPPED, Model
+from rnfl_ray.methods.disc_finder import find_disc
+from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.photo_method import PhotoMethod
 from rnfl_ray.steps.case import Case
 
@@ -33,15 +32,10 @@ _CENTRES = {name: place[0] for name, place in SECTORS.items()} | {
 _NEED_THE_EYE = {name for name, centre in _CENTRES.items() if centre not in (90, 270)}
 
 
-@cache
-def finder_weights() -> Weights:
-    return safetensors.numpy.load_file(SHIPPED / "disc-finder" / "weights.safetensors")
-
-
 def examine(case: Case, photo: Photo) -> DiscPhoto:
     """Find the disc and the eye's side, and judge the quality. Notes all that in the case."""
     rgb = as_rgb(photo.pixels)
-    seen = find_disc(rgb, finder_weights())
+    seen = find_disc(rgb)
     case.findings += check_photo(rgb, seen, photo.reduction)
     case.observed["image_columns"] = round(rgb.shape[1] * photo.reduction)
     source = seen.disc.scaled(photo.reduction)

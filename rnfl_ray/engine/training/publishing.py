@@ -19,6 +19,7 @@ from rnfl_ray.engine.training.model_card import headline, write_card
 from rnfl_ray.engine.training.tracking import Run
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.networks.weights import pack_weights
+from rnfl_ray.methods.runtimes.export import export_graph
 from rnfl_ray.sources.files import home_folder
 from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.stats.calibration import calibrate, label_errors
@@ -93,7 +94,7 @@ def publish(run: Run, experiment: Experiment, fitted: dict[str, Fitted]) -> Trai
     for split in experiment.to_train:
         _log_fold(run, split, fitted[split.name], rows[rows.fold == split.name])
 
-    model = replace(model, weights=weights_of(experiment.members))
+    model = export_graph(replace(model, weights=weights_of(experiment.members)))
     model = replace(model, card=write_card(model, experiment.facts, headlines, rows))
     model.save(folder / "model")
     version = register_model(run.client, run.id, model, folder / "model")

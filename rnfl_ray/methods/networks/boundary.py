@@ -13,7 +13,9 @@ _CHANNELS = (16, 32, 48, 64, 80)
 _REGION_LEVEL = 2
 # The ILM and the RNFL's bottom are measured. The other two teach anatomy and serve as checks.
 _SURFACE_WEIGHTS = (0.6, 1.5, 0.4, 0.3)
+_MEASURED_SURFACES = 2
 _PEAK_HALF_WIDTH = 6
+_BLOCK_ROWS = 16
 _TARGET_SIGMA = 0.8
 # The spread of that target itself, which even a network without any doubt shows.
 _SURE_SPREAD = 0.6
@@ -61,27 +63,42 @@ class BoundaryNetwork(nn.Module):
             levels[level] = self.up[level](coarse.add_(levels[level]))
         # Two channels per surface give back the rows that the stem's stride took.
         halves = self.rows(levels[0]).unflatten(1, (SURFACES, 2))
-        rows = halves.permute(0, 1, 4, 3, 2).flatten(3)
+        rows = halves.transpose(2, 3).flatten(2, 3).transpose(2, 3)
         coarse = levels[_REGION_LEVEL]
         return rows, self.regions(functional.max_pool2d(coarse, (coarse.shape[2], 1))[:, :, 0])
 
 
 def read_out(outputs: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
-    """Each surface's row and how far it may be off, in window rows, and the regions' odds."""
+    """Each surface's row, how far the first two may be off (in rows), and the regions' odds."""
     row_logits, region_logits = outputs
+    # With the columns last, as the convolutions leave them, every step works on whole rows.
+    row_logits = row_logits.float().transpose(2, 3)
     # Without the clamp, far rows give denormal numbers, which CPUs are slow at.
-    row_logits = row_logits.float()
-    probability = (row_logits - row_logits.amax(-1, keepdim=True)).clamp_(min=-40).softmax(-1)
-    rows = torch.arange(probability.shape[-1], device=probability.device)
+    odds = (row_logits - row_logits.amax(2, keepdim=True)).clamp(min=-40).exp()
+    rows = torch.arange(odds.shape[2], device=odds.device)[:, None]
     # Averaging only around the median keeps a far second guess from dragging the line.
-    half = torch.full_like(probability[..., :1], 0.5)
-    median = torch.searchsorted(probability.cumsum(-1), half)
+    median, total = _median_and_total(odds)
     near = median + rows[: 2 * _PEAK_HALF_WIDTH + 1] - _PEAK_HALF_WIDTH
-    weight = probability.gather(-1, near.clamp(0, len(rows) - 1))
-    row = (weight * near).sum(-1) / weight.sum(-1)
-    spread = (rows.float() - row[..., None]).abs_().mul_(probability).sum(-1)
+    weight = odds.gather(2, near.clamp(0, len(rows) - 1))
+    row = (weight * near).sum(2, keepdim=True) / weight.sum(2, keepdim=True)
+    distance = (rows.float() - row[:, :_MEASURED_SURFACES]).abs()
+    spread = (distance * odds[:, :_MEASURED_SURFACES]).sum(2) / total[:, :_MEASURED_SURFACES, 0]
     spread = (spread - _SURE_SPREAD).clamp(min=0.02)
-    return {"rows": row, "spread": spread, "regions": region_logits.float().softmax(1)}
+    return {"rows": row[:, :, 0], "spread": spread, "regions": region_logits.float().softmax(1)}
+
+
+def _median_and_total(odds: Tensor) -> tuple[Tensor, Tensor]:
+    """The median row and the sum of each column of (batch, surface, rows, columns).
+
+    A running sum of all rows is slow, so this finds the median's block of rows first.
+    """
+    blocks = odds.unflatten(2, (-1, _BLOCK_ROWS)).sum(3)
+    total = blocks.sum(2, keepdim=True)
+    is_above = (blocks.cumsum(2) < total / 2).float()
+    first_row = is_above.sum(2, keepdim=True).long() * _BLOCK_ROWS
+    block = odds.gather(2, first_row + torch.arange(_BLOCK_ROWS, device=odds.device)[:, None])
+    missing = total / 2 - (blocks * is_above).sum(2, keepdim=True)
+    return first_row + (block.cumsum(2) < missing).float().sum(2, keepdim=True).long(), total
 
 
 def loss(outputs: tuple[Tensor, Tensor], batch: dict[str, Tensor]) -> Tensor:

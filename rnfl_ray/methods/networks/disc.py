@@ -1,13 +1,15 @@
 """The network of `disc-net`."""
 
+import math
 from itertools import cycle
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rnfl_ray.methods.networks.mobilenet import stem_and_stages
+from rnfl_ray.methods.networks.backbones import backbone
 
 _BACKBONE = "mobilenetv3_large_100.ra_in1k"
 _WIDTH, _SUMMARY = 192, 64
@@ -23,12 +25,12 @@ class DiscNetwork(nn.Module):
     covariance: Tensor
     shares: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, pretrained: bool = False) -> None:
         super().__init__()
         # MobileNet's later stages know objects, and add nothing here.
-        stem, stages = stem_and_stages()
-        self.early = nn.Sequential(*stem, *stages[:3])
-        self.late = nn.Sequential(*stages[3:])
+        mobilenet = backbone(_BACKBONE, pretrained)
+        self.early = nn.Sequential(mobilenet.conv_stem, mobilenet.bn1, *mobilenet.blocks[:3])
+        self.late = nn.Sequential(*mobilenet.blocks[3:5])
         self.widen = nn.Sequential(
             nn.Conv2d(40 + 112, _WIDTH, 1), nn.BatchNorm2d(_WIDTH), nn.ReLU()
         )
@@ -38,14 +40,15 @@ class DiscNetwork(nn.Module):
         self.register_buffer("shares", torch.tensor(_USUAL_SHARES))
         self.register_buffer("mean", torch.zeros(_SUMMARY))
         self.register_buffer("covariance", torch.eye(_SUMMARY))
+        self._whitening = torch.eye(_SUMMARY)
 
-    def start_from_imagenet(self) -> None:
-        from rnfl_ray.methods.networks.backbones import backbone
-
-        theirs = backbone(_BACKBONE, pretrained=True)
-        parts = (theirs.conv_stem, theirs.bn1, *theirs.blocks)
-        for ours, source in zip((*self.early, *self.late), parts, strict=False):
-            ours.load_state_dict(source.state_dict())
+    def train(self, mode: bool = True) -> Self:
+        """Leaving training inverts the covariance once, which a graph has no operator for."""
+        if not mode:
+            spread = self.covariance.double().cpu()
+            spread = spread + 0.02 * spread.diagonal().mean() * torch.eye(_SUMMARY)
+            self._whitening = torch.linalg.inv(torch.linalg.cholesky(spread)).T.float()
+        return super().train(mode)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         return self.estimate(_standardised(images))
@@ -53,7 +56,7 @@ class DiscNetwork(nn.Module):
     def estimate(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
         early = self.early(standardised)
         both = torch.cat([functional.avg_pool2d(early, 2), self.late(early)], dim=1)
-        features = functional.adaptive_avg_pool2d(self.widen(both), 3)
+        features = _pooled_to_thirds(self.widen(both))
         outputs = self.head(features).float() / 30
         overall = _USUAL_UM * outputs[:, :1].exp()
         # Quadrants are shares of it, so that an eye labelled only "healthy" thickens them too.
@@ -67,9 +70,8 @@ class DiscNetwork(nn.Module):
 
     def novelty(self, summary: Tensor) -> Tensor:
         """Mahalanobis distance from the training photos' features. About 1 for photos like them."""
-        centred, spread = summary - self.mean, self.covariance.float()
-        spread = spread + 0.02 * spread.diagonal().mean() * torch.eye(_SUMMARY).to(spread)
-        return (centred * torch.linalg.solve(spread, centred.T).T).mean(1).sqrt()
+        whitened = (summary - self.mean) @ self._whitening.to(summary.device)
+        return whitened.square().mean(1).sqrt()
 
 
 def mean_opinion(network: Any, images: Tensor, upside_down_order: list[int]) -> dict[str, Tensor]:
@@ -94,7 +96,7 @@ def _standardised(images: Tensor) -> Tensor:
     What lies outside the photo, or outside the inscribed circle, is 0.
     """
     axis = torch.linspace(-1, 1, images.shape[-1]).to(images)
-    radius = torch.hypot(axis, axis[:, None])
+    radius = (axis**2 + axis[:, None] ** 2).sqrt()
     black = (images.amax(1, keepdim=True) < 0.04).to(images.dtype)
     inside = (1 - functional.avg_pool2d(black, 5, 1, 2).ceil()) * (radius < 1.1)
     # Mean and spread come from the middle alone, so that a tight crop has the same.
@@ -107,6 +109,16 @@ def _standardised(images: Tensor) -> Tensor:
     light = (light - 0.7 * _broad(light) / (_broad(inside) + 1e-3)) * inside
     spread = ((light**2 * middle).mean((2, 3), keepdim=True) / share).sqrt()
     return light / (spread + 0.02)
+
+
+def _pooled_to_thirds(planes: Tensor) -> Tensor:
+    """Average pooling to 3 x 3 as one matrix product, which a graph runs ten times as fast."""
+    side = planes.shape[-1]
+    cells = np.zeros((side, 3), np.float32)
+    for third in range(3):
+        cells[side * third // 3 : math.ceil(side * (third + 1) / 3), third] = 1
+    cells /= cells.sum(axis=0)
+    return planes.flatten(2) @ planes.new_tensor(np.kron(cells, cells))
 
 
 def _broad(planes: Tensor) -> Tensor:

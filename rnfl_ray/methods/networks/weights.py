@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.methods.base import Method
 from rnfl_ray.methods.model import Model
+from rnfl_ray.methods.model_files import bytes_of
 
 Weights = dict[str, Tensor]
 _MEMBER = "member."
@@ -28,7 +29,7 @@ def load_networks(model: Model, method: Method | None = None) -> nn.ModuleList:
     """Into networks of the model's own method, or of one with other settings. Most have one."""
     networks = nn.ModuleList()
     try:
-        for weights in _unpack(model.weights):
+        for weights in _unpack(bytes_of(model.weights)):
             networks.append((method or model.method).network())
             networks[-1].load_state_dict(weights)
     except (RuntimeError, safetensors.SafetensorError) as error:

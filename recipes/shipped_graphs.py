@@ -1,0 +1,36 @@
+"""Export the shipped models' graphs again, as is needed after a change to a network's code."""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from rnfl_ray.methods.model import SHIPPED, load_model, shipped_names
+from rnfl_ray.methods.runtimes.export import export_graph
+
+LARGE_GRAPH_BYTES = 1_000_000
+LARGE_TENSOR_VALUES = 2000
+
+
+def with_shipped_graph(model):
+    """The weights ship twice, so a large graph stores them in half precision."""
+    graph = export_graph(model).graph
+    assert graph, f"{model.name} could not be exported"
+    return model.with_graph(stored_in_half(graph) if len(graph) > LARGE_GRAPH_BYTES else graph)
+
+
+def stored_in_half(graph):
+    """ONNX Runtime widens the weights again as it loads the graph, and computes in float32."""
+    proto = onnx.load_from_string(graph)
+    for tensor in proto.graph.initializer:
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        is_kernel = values.dtype == np.float32 and values.ndim == 4
+        if is_kernel and values.size > LARGE_TENSOR_VALUES:
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            widen = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            proto.graph.node.insert(0, widen)
+    return proto.SerializeToString()
+
+
+if __name__ == "__main__":
+    for name in shipped_names():
+        with_shipped_graph(load_model(name)).save(SHIPPED / name)
