@@ -1,20 +1,27 @@
 """Which eye an image shows."""
 
+import re
 from enum import StrEnum
 from typing import Self
 
+_SPELLINGS = {
+    **dict.fromkeys(["od", "r", "re", "rt", "right", "dexter", "oculusdexter"], "OD"),
+    **dict.fromkeys(["os", "l", "le", "lt", "left", "sinister", "oculussinister"], "OS"),
+}
+
 
 class Eye(StrEnum):
-    """Right (OD) or left (OS). `Eye("r")` and `Eye("Left")` work too."""
+    """Right (OD) or left (OS). `Eye("r")`, `Eye("O.S.")` and `Eye("Right eye (OD)")` work too."""
 
     OD = "OD"
     OS = "OS"
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
-        spelling = str(value).strip().lower()
-        if spelling in {"od", "r", "re", "right"}:
-            return cls("OD")
-        if spelling in {"os", "l", "le", "left"}:
-            return cls("OS")
-        return None
+        text = re.sub(r"eye|\.", "", str(value).lower())
+        words = [word for word in re.split(r"[\s_()/,:=-]+", text) if word]
+        if "".join(words) in _SPELLINGS:
+            return cls(_SPELLINGS["".join(words)])
+        # Every word must name the same eye: "right/left" and "not right" name none.
+        named = {_SPELLINGS.get(word, "") for word in words}
+        return cls(named.pop()) if named in ({"OD"}, {"OS"}) else None

@@ -1,5 +1,6 @@
 """An OCT B-scan, its layer boundaries and what is known of its geometry."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
@@ -54,6 +55,20 @@ class Device(StrEnum):
     SPECTRALIS = "spectralis"
     CIRRUS = "cirrus"
     OTHER = "other"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        """Read names such as `Zeiss Cirrus 5000` and `Heidelberg Engineering`."""
+        name = str(value).lower()
+        for model in ("spectralis", "cirrus"):
+            if model in name:
+                return cls(model)
+        # The Spectralis is Heidelberg's only retinal OCT. Zeiss makes several, so its name alone
+        # says too little.
+        words = set(re.findall("[a-z]+", name))
+        others = {"engineering", "gmbh", "hra", "heyex", "oct", "sd", "sdoct"}
+        is_heidelberg = words - others == {"heidelberg"} or words == {"hra", "oct"}
+        return cls("spectralis") if is_heidelberg or words == {"heyex"} else None
 
 
 @dataclass(frozen=True)
