@@ -15,7 +15,7 @@ import numpy as np
 
 import rnfl_ray
 from rnfl_ray.fundus.variation import vary_colour
-from rnfl_ray.sources.files import read_bytes
+from rnfl_ray.sources.stored import read_bytes
 from tests.photos import left_eye
 from tests.scans import encode
 

@@ -11,9 +11,9 @@ import pytest
 import rnfl_ray
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.sources import tars
-from rnfl_ray.sources.files import read_bytes
 from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.sources.listing import Lister, read_many
+from rnfl_ray.sources.stored import read_bytes
 from tests.runs import without_ray  # noqa: F401
 from tests.scans import as_vol, encode, row_of, simulated_scan
 

@@ -7,7 +7,6 @@ import pytest
 
 from rnfl_ray import UsageError
 from rnfl_ray.sources.inputs import list_inputs
-from rnfl_ray.sources.manifests.manifest import read_manifest
 
 CLEAN = "path,id,eye,axial_um_per_px,age,true_rnfl_global_um\nscans/a.png,007,OD,3.87,61.5,99.5\n"
 
@@ -55,7 +54,7 @@ def test_ids_and_codes_stay_text_and_numbers_stay_numbers(read):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file\na.png\n", "no column named 'path'"),
+        ("name\na.png\n", "no column named 'path'"),
         ("path\n", "no files"),
         ("path,eye\na.png,OD\nb.png,OU\n", "line 3: eye is 'OU'"),
         ("path,axial_um_per_px\na.png,0.0039\n", "line 2.*millimetres"),
@@ -124,7 +123,7 @@ TYPED_CSV = ",".join(TYPED) + "\na.png,007,3.87,12,2024-02-01,1\nb.png,008,,,,0\
 
 
 def without_origin(path):
-    return [replace(image, manifest=None) for image in read_manifest(str(path))]
+    return [replace(image, manifest=None) for image in list_inputs([path])]
 
 
 def test_excel_and_parquet_read_as_the_csv_does(tmp_path):
@@ -146,7 +145,7 @@ def test_excel_and_parquet_read_as_the_csv_does(tmp_path):
     book.copy_worksheet(sheet)
     book.save(tmp_path / "two.xlsx")
     with pytest.raises(UsageError, match="several sheets"):
-        read_manifest(str(tmp_path / "two.xlsx"))
+        list_inputs([tmp_path / "two.xlsx"])
 
 
 @pytest.fixture

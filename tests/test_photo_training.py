@@ -20,7 +20,8 @@ from rnfl_ray.methods.model import load_model
 from rnfl_ray.methods.networks.devices import to_network_input
 from rnfl_ray.methods.networks.weights import load_networks, pack_weights
 from rnfl_ray.methods.photo_method import upside_down_order
-from rnfl_ray.sources.manifests.manifest import Input
+from rnfl_ray.sources.inputs import Input
+from rnfl_ray.sources.stored import StoredFile
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.photo_labels import photo_labels
 from rnfl_ray.steps.predictor import Predictor
@@ -129,7 +130,9 @@ def test_masking_blurs_one_and_a_half_disc_diameters_and_nothing_else():
 
 def test_only_the_same_eye_lends_its_labels():
     def image(eye, **extra):
-        return Input("id", "path", stated=Stated.parse(eye), extra={"subject": "a"} | extra)
+        return Input(
+            "id", StoredFile("path"), stated=Stated.parse(eye), extra={"subject": "a"} | extra
+        )
 
     images = [image("OD", true_rnfl_global_um=70.0), image("OD"), image("OS"), image(None)]
     assert photo_labels(images, True) == [{"rnfl_global_um": 70}] * 2 + [{}] * 2

@@ -14,8 +14,8 @@ from rnfl_ray import UsageError
 from rnfl_ray.core.schema import PROFILE_COLUMNS, RESULT_COLUMNS, new_result
 from rnfl_ray.results import lease
 from rnfl_ray.results.store import Store
-from rnfl_ray.sources.inputs import listed_row
-from rnfl_ray.sources.manifests.manifest import Input
+from rnfl_ray.sources.inputs import Input, listed_row
+from rnfl_ray.sources.stored import StoredFile
 
 FIRST_RELEASE = Path(__file__).parent / "data/output-0.1.0"
 
@@ -30,7 +30,7 @@ def run(store, files, models=("oct",), settings="", folder="/in", **extra):
     for name, content in files.items():
         for model in models:
             key = repr((folder, name, content, model, settings))
-            image = Input(name, f"{folder}/{name}", extra=extra)
+            image = Input(name, StoredFile(f"{folder}/{name}"), extra=extra)
             listing.append(listed_row(image, key, model) | {"settings": settings})
             for part in ("OD", "OS") if "page" in (content or "") else (None,):
                 row, profile = {"result_key": key, "checksum": content, "part": part}, None
@@ -118,7 +118,8 @@ def test_a_column_of_two_types_loses_nothing(store):
 def test_a_late_failure_does_not_outrank_a_result(store):
     for status, reason in (("ok", None), ("error", "read_failed")):
         store.write_part([new_result({"result_key": "k", "status": status, "reason": reason})])
-    assert store.assemble([listed_row(Input("a", "/a"), "k")], set()).counts == {("ok", None): 1}
+    image = Input("a", StoredFile("/a"))
+    assert store.assemble([listed_row(image, "k")], set()).counts == {("ok", None): 1}
 
 
 def test_a_damaged_part_is_named_and_its_rows_are_scored_again(store, tmp_path):

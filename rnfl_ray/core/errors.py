@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from rnfl_ray.core.redaction import without_secrets
+
 
 class UsageError(ValueError):
-    """The run cannot start. The message names the cause and the remedy."""
+    """The run cannot start. The message names the cause and the remedy, and holds no secret."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_secrets(str(message)))
 
 
 class Status(StrEnum):
@@ -42,6 +47,7 @@ class Reason(StrEnum):
 
     NO_SCALE = "no_scale"
     CONFLICTING_SOURCES = "conflicting_sources"
+    LAYOUT_MISMATCH = "layout_mismatch"
     OPEN_ENDS = "open_ends"
     UNUSUAL_ANATOMY = "unusual_anatomy"
     LOW_SIGNAL = "low_signal"
@@ -93,13 +99,16 @@ class Finding:
     reason: Reason
     message: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", without_secrets(self.message))
+
 
 class ImageError(Exception):
     """One image cannot be measured. It becomes a row, and the run goes on."""
 
     def __init__(self, reason: Reason, message: str) -> None:
-        super().__init__(reason, message)
         self.finding = Finding(reason, message)
+        super().__init__(reason, self.finding.message)
 
     def __str__(self) -> str:
         return self.finding.message

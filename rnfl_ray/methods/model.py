@@ -15,7 +15,8 @@ from rnfl_ray.methods.base import Method
 from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.methods.model_files import SHIPPED, ModelFile, UnreadFile, bytes_of, checksum_of
 from rnfl_ray.oct.thickness import Interval
-from rnfl_ray.sources.files import Location, absolute, locate, read_bytes, write_bytes
+from rnfl_ray.sources.files import Location, absolute, locate, write_bytes
+from rnfl_ray.sources.stored import read_bytes
 
 FORMAT_VERSION = 1
 DEFAULT_MODELS = {Modality.OCT: "boundary-net", Modality.FUNDUS: "disc-net"}

@@ -12,8 +12,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 from rnfl_ray.core.errors import ImageError, UsageError
 from rnfl_ray.core.schema import REVIEW_COLUMNS, THICKNESS_COLUMNS, Row
 from rnfl_ray.core.subsectors import SUBSECTORS
-from rnfl_ray.sources.files import Location, inside, names_in, read_bytes, write_bytes
+from rnfl_ray.sources.files import Location, inside, names_in, write_bytes
 from rnfl_ray.sources.requests import without_secrets
+from rnfl_ray.sources.stored import read_bytes
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rnfl_ray.sources.archives import SEPARATOR
+from rnfl_ray.sources.names import SEPARATOR
 
 
 @dataclass(frozen=True)

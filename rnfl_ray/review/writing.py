@@ -19,8 +19,9 @@ from rnfl_ray.results.store import Store
 from rnfl_ray.review.review_list import panels, worst_first
 from rnfl_ray.review.summary import summarise
 from rnfl_ray.review.templating import TEMPLATES, environment
-from rnfl_ray.sources.files import Location, atomic_write, read_bytes
+from rnfl_ray.sources.files import Location, atomic_write
 from rnfl_ray.sources.requests import without_secrets
+from rnfl_ray.sources.stored import read_bytes
 
 MOST_CASES = 2000
 

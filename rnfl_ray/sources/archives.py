@@ -9,27 +9,13 @@ from rnfl_ray.core.errors import ImageError
 from rnfl_ray.sources import tars, zips
 from rnfl_ray.sources.files import as_image_error, check_size, locate, stamp_of
 from rnfl_ray.sources.members import NO_SUCH_MEMBER, Contents, Member, Packing
+from rnfl_ray.sources.names import is_zip
 from rnfl_ray.sources.requests import retried
-
-SEPARATOR = "!/"
-_SUFFIX = r"\.(?:zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz))"
-_ARCHIVE = re.compile(f"{_SUFFIX}$", re.IGNORECASE)
-_MEMBER = re.compile(f"(.*?{_SUFFIX}){SEPARATOR}(.+)", re.IGNORECASE | re.DOTALL)
-
-
-def is_archive(name: str) -> bool:
-    return _ARCHIVE.search(name) is not None
-
-
-def split_member(path: str) -> tuple[str, str] | None:
-    """The archive and the name within it, or None for an ordinary file."""
-    match = _MEMBER.fullmatch(path) if SEPARATOR in path else None
-    return (match[1], match[2]) if match else None
 
 
 def list_members(archive: str) -> Contents:
     """What an archive holds. Raises `ImageError` if its storage fails."""
-    lister = zips.list_zip if archive.lower().endswith(".zip") else tars.list_tar
+    lister = zips.list_zip if is_zip(archive) else tars.list_tar
     with as_image_error():
         members, damage = retried(lister, archive)
     # An archive can hold a name twice. Each file still needs a path of its own.
@@ -54,12 +40,12 @@ def read_member(archive: str, member: Member) -> bytes:
     return outcome
 
 
-def read_by_name(path: str) -> bytes:
-    archive, name = split_member(path) or ("", "")
+def read_by_name(archive: str, name: str) -> bytes:
     files, own_path = locate(archive)
     with as_image_error():
         stamp = stamp_of(retried(files.info, own_path))
-    member = _by_name(archive, stamp).get(name)
+    # Without a stamp, an index that was read earlier may be out of date.
+    member = (_by_name if stamp else _by_name.__wrapped__)(archive, stamp).get(name)
     if member is None:
         raise ImageError(NO_SUCH_MEMBER.reason, NO_SUCH_MEMBER.message)
     return read_member(archive, member)

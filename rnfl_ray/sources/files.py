@@ -13,17 +13,19 @@ from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from rnfl_ray.core.errors import ImageError, Reason, UsageError
-from rnfl_ray.sources.requests import retried, without_secrets
+from rnfl_ray.core.errors import Finding, ImageError, Reason, UsageError
+from rnfl_ray.sources.names import is_web, shown
+from rnfl_ray.sources.requests import retried
 
 Location = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 2**20
 PARTIAL = ".partial"
 # Scans of one device all have one size, and copying can keep a time, so take every sign of change.
-_SIGNS_OF_CHANGE = ("size", "mtime", "created", "LastModified", "modify")
+_SIGNS_OF_CHANGE = ("size", "mtime", "created", "LastModified", "modify", "CRC")
 _LOGIN_TO_BUCKET = re.compile(r"\b(s3a?|gc?s|az|abfss?)://[^/:]*:[^:].*@")
 _DIGESTS = ("ETag", "etag", "generation")
+_DISK = LocalFileSystem()
 
 
 def home_folder() -> Path:
@@ -35,15 +37,23 @@ def home_folder() -> Path:
 
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
     """The file system of a path or URL, and the absolute path within it."""
-    if _LOGIN_TO_BUCKET.search(os.fspath(location)):
+    name = os.fspath(location)
+    if _is_on_disk(name):  # fsspec would take `x::y.png` for a chain of file systems.
+        return _DISK, _DISK._strip_protocol(name)
+    if _LOGIN_TO_BUCKET.search(name):
         raise UsageError("A bucket's URL cannot hold credentials. Put them in the environment.")
     try:
-        files, path = url_to_fs(os.fspath(location))
+        files, path = url_to_fs(name)
     except Exception as error:  # Some backends connect at once, and each has its own errors.
-        raise UsageError(without_secrets(f"Cannot open {location} ({error})")) from None
+        cause = str(error).replace(name, shown(name))
+        raise UsageError(f"Cannot open {shown(name)} ({cause})") from None
     if files.async_impl:  # Object stores cache listings, which would hide what workers write.
         files.dircache.use_listings_cache = False
     return files, path
+
+
+def _is_on_disk(name: str) -> bool:
+    return "://" not in name or name.startswith(("file://", "local://"))
 
 
 def is_local(files: AbstractFileSystem) -> bool:
@@ -53,14 +63,16 @@ def is_local(files: AbstractFileSystem) -> bool:
 def absolute(location: Location) -> str:
     """A name that any process can open: an absolute path, or a URL with its host and password."""
     name = os.fspath(location)
-    if "://" in name and not name.startswith(("file://", "local://")):
-        return re.sub(r"(?<=[^/:])/+$", "", name)
-    return os.path.normpath(locate(name)[1])
+    if _is_on_disk(name):
+        return os.path.normpath(locate(name)[1])
+    return name if is_web(name) and "?" in name else re.sub(r"(?<=[^/:])/+$", "", name)
 
 
 def split_chain(location: str) -> tuple[str, str]:
     """`zip://a::s3://b.zip` names `zip://a`, and the rest says where that is."""
-    match = re.fullmatch(r"(.*?://[^\[]*?)(::.*)", location) if "::" in location else None
+    if "::" not in location or is_web(location):
+        return location, ""
+    match = re.fullmatch(r"(.*?://[^\[]*?)(::.*)", location)
     return (match[1], match[2]) if match else (location, "")
 
 
@@ -71,36 +83,38 @@ def inside(folder: str, name: str) -> str:
 
 def beside(file: str, path: str) -> str:
     """Resolve a path, perhaps typed on Windows, that is relative to a file's folder."""
+    if "://" in path:
+        return absolute(path if is_web(path) else path.replace("\\", "/"))
     path = path.replace("\\", "/")
-    if "://" in path or os.path.isabs(path):
+    if "://" not in file:
+        start = "" if os.path.isabs(path) else file[: file.rfind("/") + 1]
+        return os.path.normpath(start + path)
+    if os.path.isabs(path):
         return absolute(path)
-    # Object stores take `..` for a name.
-    start, chain = split_chain(file)
+    # The query of a manifest's URL belongs to that URL alone.
+    start, chain = (file.partition("?")[0], "") if is_web(file) else split_chain(file)
     scheme, separator, name = start.rpartition("://")
+    # Object stores take `..` for a name.
     joined = os.path.normpath(os.path.join(os.path.dirname(name), path)).replace(os.sep, "/")
     return f"{scheme}{separator}{joined}{chain}"
 
 
 def stamp_of(info: dict[str, Any]) -> str:
-    """Text that changes when the file does."""
-    signs = [sign for sign in _DIGESTS if info.get(sign)][:1] or _SIGNS_OF_CHANGE
-    return " ".join(str(info[sign]) for sign in signs if sign in info)
+    """Text that changes when the file does. It is empty if the storage gives no sign of that."""
+    signs = [sign for sign in _DIGESTS if info.get(sign)][:1]
+    signs = signs or [sign for sign in _SIGNS_OF_CHANGE if sign in info]
+    return "" if signs == ["size"] else " ".join(str(info[sign]) for sign in signs)
 
 
-def read_bytes(location: Location) -> bytes:
-    """Read a whole file or archive member, or raise the `ImageError` that belongs in its row."""
-    from rnfl_ray.sources import archives  # They are read through this module.
-
-    name = os.fspath(location)
-    if archives.split_member(name):
-        return archives.read_by_name(name)
-    files, path = locate(name)
+def read_file(location: str) -> bytes:
+    """Read a whole file that is not in an archive, or raise the `ImageError` for its row."""
+    files, path = locate(location)
     with as_image_error():
         info = retried(files.info, path)
     # Opening a pipe or a device could wait for ever.
     if info["type"] != "file":
         raise ImageError(Reason.UNSUPPORTED_FORMAT, "This is not a file. Give an image's path.")
-    return read_listed(name, info["size"] or 0)
+    return read_listed(location, info["size"] or 0)
 
 
 def read_listed(location: str, size: int) -> bytes:
@@ -140,8 +154,12 @@ def as_image_error() -> Iterator[None]:
     except (FileNotFoundError, NotADirectoryError):
         raise ImageError(Reason.MISSING_FILE, "The file does not exist. Check its path.") from None
     except OSError as error:
-        message = f"The file could not be read ({error}). Mend that and run again."
-        raise ImageError(Reason.READ_FAILED, message) from error
+        raise ImageError(Reason.READ_FAILED, read_failed(error).message) from error
+
+
+def read_failed(error: OSError) -> Finding:
+    message = f"The file could not be read ({error}). Mend that and run again."
+    return Finding(Reason.READ_FAILED, message)
 
 
 @contextmanager

@@ -3,27 +3,36 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from functools import lru_cache
 from glob import has_magic
+from itertools import islice
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason, UsageError
-from rnfl_ray.sources.archives import SEPARATOR, is_archive, list_members, split_member
-from rnfl_ray.sources.files import inside, locate, read_bytes, split_chain, stamp_of, write_bytes
+from rnfl_ray.sources.archives import list_members
+from rnfl_ray.sources.files import absolute, inside, split_chain, write_bytes
+from rnfl_ray.sources.lookups import file_at, files_at, from_info, info_of, local_file
 from rnfl_ray.sources.members import NO_SUCH_MEMBER, Contents, Member, Packing, damaged
-from rnfl_ray.sources.requests import overlapped, without_secrets
-from rnfl_ray.sources.stored import StoredFile, read_in_one_pass
-from rnfl_ray.sources.walking import Info, before_pattern, info_of, infos_of, matches, walk
+from rnfl_ray.sources.names import SEPARATOR, is_archive, is_web, is_zip, shown, split_member
+from rnfl_ray.sources.patterns import Pattern
+from rnfl_ray.sources.requests import overlapped
+from rnfl_ray.sources.stored import StoredFile, read_bytes, read_in_one_pass
+from rnfl_ray.sources.walking import Found, walk
 
 # What operating systems, office programs and storage servers leave among a user's files.
-_CLUTTER = re.compile(
-    r"(^|/)(__MACOSX|\.Spotlight-V100|\.Trash(es|-\d+)|\.fseventsd|\.AppleDouble|\$RECYCLE\.BIN"
-    r"|System Volume Information|@eaDir|\.ipynb_checkpoints|\.git)/"
-    r"|(^|/)(\.DS_Store|(eh)?Thumbs\.db|desktop\.ini|\.localized|\.directory|\.gitkeep|\.gitignore"
-    r"|(\._|~\$|\.~lock\.)[^/]*|[^/]*_\$folder\$)$",
+_CLUTTER_FOLDER = re.compile(
+    r"__MACOSX|\.Spotlight-V100|\.Trash(es|-\d+)|\.fseventsd|\.AppleDouble|\$RECYCLE\.BIN"
+    r"|System Volume Information|@eaDir|\.ipynb_checkpoints|\.git",
     re.IGNORECASE,
 )
+_CLUTTER_FILE = re.compile(
+    r"\.DS_Store|(eh)?Thumbs\.db|desktop\.ini|\.localized|\.directory|\.gitkeep|\.gitignore"
+    r"|(\._|~\$|\.~lock\.).*|.*_\$folder\$",
+    re.IGNORECASE | re.DOTALL,
+)
+_FILES_AT_ONCE = 500
 _UNOPENED = Finding(
     Reason.UNSUPPORTED_FORMAT,
     "An archive is not opened from within an archive or a manifest. Give it as an input, or name "
@@ -46,66 +55,79 @@ class Lister:
         self._skipped, self._memory = skipped, memory
         self._unsaved: dict[str, Contents] = {}
 
-    def under(self, location: str) -> dict[str, StoredFile]:
-        """Each file by its path relative to the location."""
+    def under(self, location: str) -> Found:
+        """Each file with its path relative to the location, in the order of those paths."""
         if split_member(location):
-            return {location.rpartition("/")[2]: self.describe([location])[location]}
+            return zip([_own_name(location)], self.describe([location]), strict=True)
+        if is_web(location):
+            return self._file_or_members(file_at(location))
         info = info_of(location)
         if info and info["type"] != "directory":
-            if is_archive(location):
-                return self._without_clutter(self._members(_stored(location, info)))
-            name = split_chain(without_secrets(location))[0].rpartition("/")[2]
-            return {name: _stored(location, info)}
+            is_local = "://" not in location
+            return self._file_or_members(
+                local_file(location) if is_local else from_info(location, info)
+            )
         if not info and not has_magic(location):
-            raise UsageError(without_secrets(f"{location} does not exist."))
+            raise UsageError(f"{shown(location)} does not exist.")
+        found = walk(location) if info else _matches(location)
+        if self._skipped:
+            found = (pair for pair in found if not pair[1].path.startswith(self._skipped))
+        return self._with_members(self._without_clutter(found))
 
-        root = location if info else before_pattern(location)
-        own = locate(root)[1].rstrip("/")
-        found = {}
-        for path, details in walk(location) if info else matches(location):
-            name = path.removeprefix(own).removeprefix("/")
-            file = _stored(inside(root, name), details)
-            if not file.path.startswith(self._skipped):
-                found[name] = file
-        found = self._without_clutter(found)
-        archives = [name for name in found if is_archive(name)]
-        listed = overlapped(self._members, [found.pop(name) for name in archives])
-        for name, members in zip(archives, listed, strict=True):
-            for inner, file in self._without_clutter(members).items():
-                found[f"{name}{SEPARATOR}{inner}" if file.member else name] = file
-        return dict(sorted(found.items()))
-
-    def describe(self, paths: Iterable[str]) -> dict[str, StoredFile]:
-        """These files. One that is missing is there too, and reading it will say so."""
-        members = {path: split_member(path) for path in paths}
-        infos = infos_of({member[0] if member else path for path, member in members.items()})
-        archives = sorted({member[0] for member in members.values() if member})
-        listed = overlapped(self._members, [_stored(name, infos[name]) for name in archives])
+    def describe(self, paths: Sequence[str]) -> Iterator[StoredFile]:
+        """These files, in this order. One that is missing is among them, and cannot be read."""
+        members = {path: member for path in paths if (member := split_member(path))}
+        archives = sorted({archive for archive, _ in members.values()})
+        remote = {path for path in paths if "://" in path and path not in members}
+        files = files_at(remote.union(archives))
+        listed = overlapped(self._members, [files[name] for name in archives])
         contents = dict(zip(archives, listed, strict=True))
 
-        def described(path: str, member: tuple[str, str] | None) -> StoredFile:
-            if not member:
-                file = _stored(path, infos[path])
-                return StoredFile(path, failure=_UNOPENED) if is_archive(path) else file
-            archive, name = member
-            own_row = contents[archive].get(archive.rpartition("/")[2])
-            absent = StoredFile(path, failure=own_row.failure if own_row else NO_SUCH_MEMBER)
-            return contents[archive].get(name, absent)
-
-        return {path: described(path, member) for path, member in members.items()}
+        for path in paths:
+            if path in members:
+                archive, name = members[path]
+                yield contents[archive].get(name) or _absent_member(path, contents[archive].get(""))
+            else:
+                file = files.get(path) or local_file(path)
+                yield replace(file, failure=_UNOPENED) if is_archive(path) else file
 
     def remember_tars(self) -> None:
         for location, (members, damage) in self._unsaved.items():
             listed = {"format_version": 1, "members": [*map(astuple, members)], "damage": damage}
             write_bytes(location, json.dumps(listed).encode())
 
-    def _without_clutter(self, found: dict[str, StoredFile]) -> dict[str, StoredFile]:
-        kept = {name: file for name, file in found.items() if not _CLUTTER.search(name)}
-        self.clutter += len(found) - len(kept)
-        return kept
+    def _file_or_members(self, file: StoredFile) -> Found:
+        own_name = _own_name(file.path)
+        if not is_archive(file.path):
+            return iter([(own_name, file)])
+        members = ((name or own_name, member) for name, member in self._members(file).items())
+        return self._without_clutter(members)
+
+    def _with_members(self, found: Found) -> Found:
+        """Put its members in the place of each archive. Several archives are listed at once."""
+        while batch := list(islice(found, _FILES_AT_ONCE)):
+            archives = {name: file for name, file in batch if is_archive(name)}
+            if not archives:
+                yield from batch
+                continue
+            listed = overlapped(self._members, archives.values())
+            for name, file in batch:
+                if name not in archives:
+                    yield name, file
+                    continue
+                for inner, member in self._without_clutter(sorted(next(listed).items())):
+                    yield f"{name}{SEPARATOR}{inner}" if inner else name, member
+
+    def _without_clutter(self, found: Iterable[tuple[str, StoredFile]]) -> Found:
+        for pair in found:
+            folder, _, name = pair[0].rpartition("/")
+            if _CLUTTER_FILE.fullmatch(name) or _is_clutter_folder(folder):
+                self.clutter += 1
+            else:
+                yield pair
 
     def _members(self, archive: StoredFile) -> dict[str, StoredFile]:
-        """An archive that cannot be listed to its end is among them, to get a row of its own."""
+        """An archive that cannot be listed to its end is among them, under the empty name."""
         try:
             members, damage = self._contents(archive)
             failure = damaged(damage).finding if damage else None
@@ -115,16 +137,15 @@ class Lister:
         if not members and not failure:
             failure = Finding(Reason.EMPTY_FILE, "The archive is empty. Make it again.")
         if failure:
-            own_row = StoredFile(archive.path, archive.stamp, failure=failure)
-            found[archive.path.rpartition("/")[2]] = own_row
+            found[""] = replace(archive, size=None, failure=failure)
         return found
 
     def _contents(self, archive: StoredFile) -> Contents:
-        if archive.size is None:  # It is missing, or it is a pipe, and this raises the reason.
-            archive.read()
-        if not self._memory or not archive.stamp or archive.path.lower().endswith(".zip"):
+        if archive.failure or not archive.exists or (archive.stamp and archive.size is None):
+            archive.read()  # It is missing, or it is a pipe, and this raises the reason.
+        if not self._memory or not archive.stamp or is_zip(archive.path):
             return list_members(archive.path)
-        state = repr((without_secrets(archive.path), archive.stamp))
+        state = repr((archive.key, archive.stamp))
         location = inside(self._memory, f"{hashlib.sha256(state.encode()).hexdigest()[:32]}.json")
         with suppress(ImageError, ValueError):
             saved = json.loads(read_bytes(location))
@@ -139,7 +160,7 @@ def read_many(
     paths: Iterable[str], memory: str | None = None
 ) -> Iterator[tuple[str, bytes | ImageError]]:
     """Each path with its bytes or its error, in any order. Far quicker than one at a time."""
-    files = list(Lister(memory=memory).describe(paths).values())
+    files = list(Lister(memory=memory).describe(list(dict.fromkeys(paths))))
     for archive in {file.archive for file in files if file.is_streamed}:
         members = [file for file in files if file.is_streamed and file.archive == archive]
         yield from ((file.path, content) for file, content in read_in_one_pass(members))
@@ -148,8 +169,35 @@ def read_many(
     yield from zip((file.path for file in others), contents, strict=True)
 
 
-def _stored(path: str, info: Info) -> StoredFile:
-    return StoredFile(path, stamp_of(info), info["size"] if info.get("type") == "file" else None)
+def _matches(pattern: str) -> Found:
+    """The files that a pattern matches, or that are under a folder that it matches."""
+    path, chain = split_chain(pattern)
+    parts = path.split("/")
+    fixed = 0
+    # A folder that exists is meant as it is written, even if it is called `[2024] scans`.
+    while fixed < len(parts) - 1 and (
+        not has_magic(parts[fixed]) or info_of("/".join(parts[: fixed + 1]) + chain)
+    ):
+        fixed += 1
+    root, rest = absolute(f"{'/'.join(parts[:fixed])}/{chain}"), Pattern("/".join(parts[fixed:]))
+    return (pair for pair in walk(root, rest.may_match_under) if rest.matches(pair[0]))
+
+
+def _own_name(location: str) -> str:
+    return split_chain(shown(location))[0].rpartition("/")[2]
+
+
+@lru_cache(maxsize=64)
+def _is_clutter_folder(folder: str) -> bool:
+    return any(map(_CLUTTER_FOLDER.fullmatch, folder.split("/")))
+
+
+def _absent_member(path: str, unlisted_archive: StoredFile | None) -> StoredFile:
+    if not unlisted_archive:
+        return StoredFile(path, failure=NO_SUCH_MEMBER, exists=False)
+    # The member may be in the part of the archive that could not be listed.
+    exists = False if unlisted_archive.exists is False else None
+    return StoredFile(path, failure=unlisted_archive.failure, exists=exists)
 
 
 def _stored_member(archive: str, member: Member) -> StoredFile:

@@ -1,7 +1,6 @@
 """Requests to storage: retried, overlapped, and reported without their credentials."""
 
 import errno
-import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from rnfl_ray.core.errors import ImageError
+from rnfl_ray.core.redaction import without_secrets
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -23,19 +23,6 @@ _LASTING = (
 )
 _LASTING_NUMBERS = (errno.ENOSPC, errno.EROFS, errno.EDQUOT, errno.ENAMETOOLONG, errno.ELOOP)
 _BYTES_AHEAD = 256 * 2**20
-
-_LOGIN = re.compile(r"""(?<=://)[^\s/:]*:(?!:|\d*/)(?:[^\s/]*|\S*?)@""")
-_WEB_TOKEN = re.compile(r"(https?://)[^\s/@]+@")
-_QUERY = re.compile(r"""(https?://[^\s?"']*)\?[^\s"')]*""")
-
-
-def without_secrets(text: str) -> str:
-    """Drop from each URL its user and password, and the query that a signed link has."""
-    return _QUERY.sub(r"\1", without_login(text)) if "://" in text else text
-
-
-def without_login(text: str) -> str:
-    return _WEB_TOKEN.sub(r"\1", _LOGIN.sub("", text)) if "@" in text else text
 
 
 def retried(request: Callable[..., Answer], *arguments: Any, **keywords: Any) -> Answer:

@@ -1,15 +1,14 @@
-"""A file as a listing saw it."""
+"""A file as a listing saw it, and how its bytes are read."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason
-from rnfl_ray.sources.archives import read_member, split_member
-from rnfl_ray.sources.files import (
-    read_bytes,
-    read_listed,
-)
+from rnfl_ray.sources.archives import read_by_name, read_member
+from rnfl_ray.sources.files import Location, read_file, read_listed
 from rnfl_ray.sources.members import Member, Packing
+from rnfl_ray.sources.names import shown, split_member
 from rnfl_ray.sources.tars import read_compressed
 
 
@@ -19,10 +18,17 @@ class StoredFile:
 
     path: str
     stamp: str = ""
-    """Changes when the file does."""
+    """Changes when the file does. If it is empty, only reading the file shows a change."""
     size: int | None = None
     member: Member | None = None
     failure: Finding | None = None
+    exists: bool | None = True
+    """Whether the listing found the file. None if the storage could not say."""
+
+    @property
+    def key(self) -> str:
+        """Identifies the location and holds no secret. It is the `path` that tables show."""
+        return shown(self.path)
 
     @property
     def archive(self) -> str:
@@ -54,6 +60,13 @@ class StoredFile:
                 raise
             message = "The file was listed, but has gone or is not shared with every machine."
             raise ImageError(Reason.READ_FAILED, f"{message} Mend that and run again.") from None
+
+
+def read_bytes(location: Location) -> bytes:
+    """Read a whole file or archive member, or raise the `ImageError` that belongs in its row."""
+    name = os.fspath(location)
+    member = split_member(name)
+    return read_by_name(*member) if member else read_file(name)
 
 
 def read_in_one_pass(

@@ -16,7 +16,7 @@ from rnfl_ray.oct.thickness import thickness_columns
 from rnfl_ray.readers.labels import label_file, read_label
 from rnfl_ray.results.store import Store
 from rnfl_ray.sources.files import Location, write_bytes
-from rnfl_ray.sources.manifests.manifest import LABEL_FILES
+from rnfl_ray.sources.manifests.columns import LABEL_FILES
 from rnfl_ray.sources.requests import overlapped
 from rnfl_ray.stats.agreement import agreement, mean_estimates
 from rnfl_ray.stats.group_tests import group_tests

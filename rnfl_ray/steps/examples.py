@@ -20,7 +20,7 @@ from rnfl_ray.methods.scan_method import ScanMethod
 from rnfl_ray.oct.lines import draw_lines, remove_lines
 from rnfl_ray.oct.simulator.faults import decoy_lines
 from rnfl_ray.readers.labels import label_file, read_label
-from rnfl_ray.sources.manifests.manifest import Input
+from rnfl_ray.sources.inputs import Input
 from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
 

@@ -18,7 +18,8 @@ from rnfl_ray.readers.pages.panels import find_scans, has_grey_picture
 from rnfl_ray.readers.pages.scans_on_page import Found, scans_in_image, scans_in_pdf
 from rnfl_ray.readers.pdf import is_pdf
 from rnfl_ray.readers.pictures import IsPhoto, decode_file, decode_reduced, from_array
-from rnfl_ray.sources.files import Location, read_bytes
+from rnfl_ray.sources.files import Location
+from rnfl_ray.sources.stored import read_bytes
 from rnfl_ray.steps.case import Case
 
 ImageInput = Location | bytes | np.ndarray

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.schema import Row
-from rnfl_ray.sources.manifests.manifest import Input
+from rnfl_ray.sources.inputs import Input
 
 _PLAUSIBLE_UM = (5, 500)
 

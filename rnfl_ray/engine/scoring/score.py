@@ -14,16 +14,15 @@ from rnfl_ray import __version__
 from rnfl_ray.core.errors import Reason, Status
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.progress import Progress, no_progress
+from rnfl_ray.core.redaction import without_login
 from rnfl_ray.engine.models import resolve_models
 from rnfl_ray.engine.scoring.files import score_files
 from rnfl_ray.methods.model import Model
 from rnfl_ray.results.store import Store
 from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.files import Location, absolute
-from rnfl_ray.sources.inputs import list_inputs, listed_row, shown
+from rnfl_ray.sources.inputs import Input, list_inputs, listed_row, shown
 from rnfl_ray.sources.listing import Lister
-from rnfl_ray.sources.manifests.manifest import Input
-from rnfl_ray.sources.requests import without_login
 from rnfl_ray.steps.chain import Steps
 
 

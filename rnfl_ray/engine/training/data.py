@@ -16,7 +16,7 @@ from rnfl_ray.engine.streaming import Stage, stream
 from rnfl_ray.methods.base import Method
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.photo_method import PhotoMethod
-from rnfl_ray.sources.manifests.manifest import Input
+from rnfl_ray.sources.inputs import Input
 from rnfl_ray.steps.examples import ExampleFolder, Labelled, MakeExamples, Wanted
 from rnfl_ray.steps.photo_labels import photo_labels
 

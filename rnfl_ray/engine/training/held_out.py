@@ -11,9 +11,8 @@ from rnfl_ray.core.schema import GLOBAL
 from rnfl_ray.methods.model import Model
 from rnfl_ray.results.store import Store
 from rnfl_ray.sources.files import write_bytes
-from rnfl_ray.sources.inputs import listed_row
+from rnfl_ray.sources.inputs import Input, listed_row
 from rnfl_ray.sources.manifests.boundary_files import format_boundaries
-from rnfl_ray.sources.manifests.manifest import Input
 from rnfl_ray.stats.splits import Split
 from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps

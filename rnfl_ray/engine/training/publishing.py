@@ -21,7 +21,7 @@ from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.networks.weights import pack_weights
 from rnfl_ray.methods.runtimes.export import export_graph
 from rnfl_ray.sources.files import home_folder
-from rnfl_ray.sources.manifests.manifest import Input
+from rnfl_ray.sources.inputs import Input
 from rnfl_ray.stats.calibration import calibrate, label_errors
 from rnfl_ray.stats.evaluation import evaluate
 from rnfl_ray.stats.splits import Split

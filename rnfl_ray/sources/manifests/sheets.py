@@ -2,15 +2,21 @@
 
 import io
 import re
+import sys
 import warnings
 import zipfile
 from collections.abc import Callable
 from datetime import date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from rnfl_ray.core.errors import UsageError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Sheet = list[list[str]]
+UNCALCULATED = "\0formula"
+"""Stands for a formula whose value the workbook does not hold. No real cell can have this text."""
 
 # Both formats are compressed, so a small file can hold more than fits in memory.
 _MOST_CELLS = 50_000_000
@@ -31,12 +37,36 @@ def read_sheets(location: str, data: bytes) -> dict[str, Sheet] | None:
         ) from error
 
 
+def is_data_frame(value: object) -> TypeGuard["pd.DataFrame"]:
+    """Whoever has a DataFrame has imported pandas, which is too slow to import for nothing."""
+    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
+
+
+def data_frame_sheet(frame: "pd.DataFrame") -> Sheet:
+    """A named index, as `set_index("id")` leaves it, counts as a column."""
+    if named := [name for name in frame.index.names if name and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    columns = []
+    for _, column in frame.items():
+        if str(column.dtype).lower() == "float32":  # So that 3.87 does not become 3.869999886.
+            column = column.astype("float32").astype(str).astype(float)
+        pairs = zip(column.tolist(), column.isna().tolist(), strict=True)
+        columns.append(["" if is_missing else _text(value) for value, is_missing in pairs])
+    return [[str(name) for name in frame.columns], *map(list, zip(*columns, strict=True))]
+
+
 def _xlsx(data: bytes) -> dict[str, Sheet]:
     import openpyxl
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MOST_EXPANDED_BYTES:
             raise ValueError(_TOO_LARGE)
+        parts = {name: archive.read(name) for name in archive.namelist() if name.endswith(".xml")}
+    has_formulas = any(re.search(rb"<(\w+:)?f[ >]", part) for part in parts.values())
+    # Libraries that write formulas without working them out ask for this, and some store a zero.
+    is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', parts.get("xl/workbook.xml", b""))
+    del parts
+    written = has_formulas and openpyxl.load_workbook(io.BytesIO(data), read_only=True)
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     sheets: dict[str, Sheet] = {}
     cells = 0
@@ -48,7 +78,20 @@ def _xlsx(data: bytes) -> dict[str, Sheet]:
                 if (cells := cells + len(row) + 1) > _MOST_CELLS:
                     raise ValueError(_TOO_LARGE)
                 rows.append([_text(cell.value, cell.number_format) for cell in row])
+            if written:
+                _mark_uncalculated(rows, sheet, written[sheet.title], bool(is_stale))
     return sheets
+
+
+def _mark_uncalculated(rows: Sheet, stored: Any, written: Any, is_stale: bool) -> None:
+    """`stored` and `written` are one sheet, read for its values and for its formulas."""
+    written.reset_dimensions()
+    for texts, values, formulas in zip(rows, stored.rows, written.rows, strict=True):
+        for number, (value, formula) in enumerate(zip(values, formulas, strict=True)):
+            # A formula that gives an empty text has no value either, but it has that type.
+            is_empty = value.value is None and (value.data_type != "str" or is_stale)
+            if formula.data_type == "f" and (is_empty or (is_stale and value.value == 0)):
+                texts[number] = UNCALCULATED
 
 
 def _xls(data: bytes) -> dict[str, Sheet]:
