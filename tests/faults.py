@@ -13,9 +13,9 @@ from rnfl_ray.sources.files import names_in
 VICTIMS = {
     "driver": "rnfl_ray score",
     "decoder": "rnfl_ray.engine.isolation",
-    "reader": "FlatMap(Prepare)",
-    "network": "FlatMap(Predict)",
-    "writer": "FlatMap(MeasureAndStore)",
+    "reader": "MapBatches(Prepare)",
+    "network": "MapBatches(Predict)",
+    "writer": "ray::Write",
 }
 
 

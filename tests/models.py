@@ -3,12 +3,15 @@
 import numpy as np
 import torch
 
+from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.photo import Disc, DiscPhoto
 from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.networks.loop import Job, train
 from rnfl_ray.methods.networks.weights import pack_weights
 from rnfl_ray.methods.photo_method import PhotoMethod
+from rnfl_ray.methods.runtimes.torch_runtime import TorchRuntime
+from rnfl_ray.steps.chain import Steps
 from tests.photos import eye_with_defects
 
 MIDDLE = Disc(127.5, 127.5, 122)
@@ -48,3 +51,12 @@ def untrained_models(folder, quick=QUICK):
             model = Model(name, method, pack_weights([method.network().state_dict()]))
         model.save(folder / name)
     return [str(folder / name) for name in quick]
+
+
+def half_precision_row(model, content):
+    """The row as a GPU would give it."""
+    steps = Steps([model])
+    ((record, inputs),) = steps.prepare(content, Stated(), Stated())
+    runtime = TorchRuntime(model, use_gpu=False, threads=1, dtype=torch.float16)
+    outputs = {name: values[0] for name, values in runtime(inputs[model.name][None]).items()}
+    return steps.measure(record, {model.name: outputs}, model.name).row

@@ -7,25 +7,18 @@ import numpy as np
 from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
-from rnfl_ray.core.geometry import Stated
-from rnfl_ray.methods.model import load_model
-from rnfl_ray.steps.chain import Steps
-from rnfl_ray.steps.predictor import Predictor
+import rnfl_ray
 from tests.scans import encode
 
 NAME = "CANARY, Patient"
 PAPERS = [(255, 255, 255), (240, 240, 236), (200, 205, 215), (70, 70, 76), (20, 40, 90), (0, 0, 0)]
 FONTS = ["DejaVuSans", "DejaVuSans-Bold", "DejaVuSansMono", "DejaVuSerif-Bold", "cmr10"]
-_MODEL = "boundary-net"
-_steps = Steps([load_model(_MODEL)])
-_predictor = Predictor(_steps.models.values())
+_scorer = rnfl_ray.Scorer("boundary-net")
 
 
 def rows_of(source, **options):
     """The row of each image in a file."""
-    cases = _steps.prepare(source, Stated(), Stated.parse(**options))
-    _predictor.predict(cases)
-    return [_steps.measure(case, _MODEL).row for case in cases]
+    return [result.row for result in _scorer.score_all(source, **options)]
 
 
 def infrared(rng, side):

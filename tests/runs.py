@@ -1,14 +1,19 @@
 """What the tests of whole runs share."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from tests.scans import as_vol, simulated_scan
 
 
-def in_this_process(steps):
-    return SimpleNamespace(prepare=steps.prepare, close=lambda: None)
+class NotIsolated:
+    def __init__(self, work, allowance=None):
+        self._work = work
+
+    def __call__(self, *arguments):
+        return self._work(*arguments)
+
+    def close(self):
+        pass
 
 
 @pytest.fixture
@@ -17,7 +22,7 @@ def without_ray(monkeypatch):
 
     They are decoded in it too: a decoder's own process takes most of such a run's time.
     """
-    monkeypatch.setattr("rnfl_ray.engine.scoring.workers.IsolatedSteps", in_this_process)
+    monkeypatch.setattr("rnfl_ray.engine.decoding.Isolated", NotIsolated)
     monkeypatch.setattr("rnfl_ray.engine.scoring.files._caller_has_ray", lambda: False)
 
 

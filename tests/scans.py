@@ -9,9 +9,11 @@ import numpy as np
 from PIL import Image
 
 import rnfl_ray
+from rnfl_ray.core.geometry import Modality
 from rnfl_ray.oct.simulator.anatomy import Group, grow_retina
 from rnfl_ray.oct.simulator.scanner import Display, scan_retina
-from rnfl_ray.readers.pictures import decode_file
+from rnfl_ray.readers.lookup import read_images
+from rnfl_ray.readers.wishes import Wishes
 
 SCALE = 3.87167
 PATIENT = b"CANARY-PATIENT-ID"
@@ -38,7 +40,8 @@ def encode(pixels, kind="PNG", **options):
 
 
 def decode_scan(data):
-    return decode_file(data, is_photo=lambda pixels: False)
+    (scan,) = read_images(io.BytesIO(data), Wishes(Modality.OCT))
+    return scan
 
 
 def as_vol(scan, eye=b"OD", pattern=2, lines=None, quality_db=30):

@@ -1,17 +1,22 @@
 import json
+import os
 import subprocess
-import sys
 
-from tests.scans import rnfl
+from tests.photos import left_eye
+from tests.scans import as_vol, command, encode, rnfl
 
 
-def test_help_and_preprocessing_import_neither_torch_nor_ray():
-    code = (
-        "import sys, rnfl_ray.cli.commands, rnfl_ray.engine.scoring.score as scoring;"
-        "scoring.Prepare(scoring.resolve_models(()), None).close();"
-        "sys.exit(', '.join({'torch', 'ray', 'mlflow'} & set(sys.modules)) or None)"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
+def test_scoring_a_few_images_imports_nothing_heavy(healthy, tmp_path):
+    (tmp_path / "scan.vol").write_bytes(as_vol(healthy))
+    (tmp_path / "photo.jpg").write_bytes(encode(left_eye(), "JPEG"))
+    arguments = command("score", tmp_path, "-o", tmp_path / "out")
+    # The decoder's process inherits the variable, and so lists its imports too.
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    run = subprocess.run(arguments, capture_output=True, text=True, env=environment, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "2 scored" in run.stdout
+    assert "onnxruntime" in imported
+    assert not imported & {"torch", "ray", "mlflow", "scipy", "matplotlib"}
 
 
 def test_demo_is_quiet_and_its_results_evaluate(tmp_path):

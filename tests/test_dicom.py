@@ -8,15 +8,15 @@ from pydicom.encaps import encapsulate
 
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.readers import dicom
-from rnfl_ray.steps.opening import open_cases
+from rnfl_ray.steps.opening import open_images
 from tests.dicom_files import dataset_of, item, ring, tomography, tomography_dataset, written
 from tests.pages import as_pdf, draw_page, rows_of
 from tests.scans import PATIENT, SCALE, as_vol, decode_scan, encode
 
 
 def opened(data):
-    ((case, image),) = open_cases(data, Stated(), Stated())
-    assert case.failure is None
+    ((record, image),) = open_images(data, Stated(), Stated())
+    assert record.failure is None
     return image
 
 
@@ -138,8 +138,8 @@ def test_photography_is_a_photo_with_its_eye_and_colours():
     photo = opened(as_jpeg(lossy, pixels))
     assert photo.geometry.eye == "OS"
     assert np.abs(photo.pixels - pixels.astype(int)).max() < 4
-    ((case, _),) = open_cases(written(dataset_of(pixels[..., 1], kind)), Stated(), Stated())
-    assert case.modality == "fundus"
+    ((record, _),) = open_images(written(dataset_of(pixels[..., 1], kind)), Stated(), Stated())
+    assert record.modality == "fundus"
 
 
 def test_a_report_inside_dicom_is_read_as_a_page(healthy, rng):
@@ -184,9 +184,9 @@ def test_a_damaged_header_never_surprises_the_reader_or_shows_the_patient(health
         data = bytearray(whole)
         for place in rng.integers(132, header, 2):
             data[place] = rng.integers(256)
-        ((case, _),) = open_cases(bytes(data), Stated(), Stated())
-        assert case.failure is None or case.failure.reason != "internal_error"
-        assert PATIENT.decode()[:6] not in repr(case)
+        ((record, _),) = open_images(bytes(data), Stated(), Stated())
+        assert record.failure is None or record.failure.reason != "internal_error"
+        assert PATIENT.decode()[:6] not in repr(record)
     assert PATIENT.decode()[:6] not in caplog.text
 
 

@@ -8,13 +8,17 @@ import pytest
 
 import rnfl_ray
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.engine.isolation import IsolatedSteps, Limits
+from rnfl_ray.engine.decoding import Decoder
+from rnfl_ray.engine.isolation import Allowance, Isolated
 from rnfl_ray.steps.chain import Steps
 from tests.runs import folder_of, without_ray  # noqa: F401
 
 
 class FragileSteps:
     """What a native decoder can do with a bad file."""
+
+    def without_weights(self):
+        return self
 
     def prepare(self, data, *stated):
         hoard = []
@@ -35,23 +39,23 @@ class CrashingSteps(Steps):
 def test_a_file_that_crashes_its_decoder_costs_only_its_own_row(tmp_path, monkeypatch):
     scans = folder_of(tmp_path / "scans", a=1, c=2)
     (scans / "b.png").write_bytes(b"crash")
-    monkeypatch.setattr("rnfl_ray.engine.scoring.workers.Steps", CrashingSteps)
-    monkeypatch.setattr("rnfl_ray.engine.scoring.workers.IsolatedSteps", IsolatedSteps)
+    monkeypatch.setattr("rnfl_ray.engine.scoring.score.Steps", CrashingSteps)
+    monkeypatch.setattr("rnfl_ray.engine.decoding.Isolated", Isolated)
     results = rnfl_ray.score(scans, tmp_path / "out").results
     assert list(results.reason.fillna("ok")) == ["ok", "decoder_crashed", "ok"]
 
 
 def test_time_and_memory_are_capped_and_the_next_file_gets_a_new_child():
     before = set(psutil.Process().children())
-    limits = Limits(seconds=2, memory_bytes=500 * 2**20)
-    with closing(IsolatedSteps(FragileSteps(), limits)) as steps:
+    allowance = Allowance(seconds=2, memory_bytes=500 * 2**20)
+    with closing(Decoder(FragileSteps(), allowance)) as decoder:
 
         def prepare(data):
-            return steps.prepare(data, Stated.parse(eye="L"), Stated())[0]
+            return decoder.prepare(data, Stated.parse(eye="L"), Stated())[0]
 
         for data, reason in {b"hang": "timed_out", b"grow": "too_large"}.items():
-            case = prepare(data)
-            assert (case.failure.reason, case.geometry.eye) == (reason, "OS")
+            record = prepare(data).record
+            assert (record.failure.reason, record.geometry.eye) == (reason, "OS")
 
         child = prepare(b"sound")
         assert prepare(b"sound") == child != os.getpid()

@@ -4,13 +4,10 @@ import shutil
 from dataclasses import replace
 
 import pytest
-import torch
 
 import rnfl_ray
-from rnfl_ray.core.geometry import Stated
 from rnfl_ray.methods.model import SHIPPED, load_model
-from rnfl_ray.steps.chain import Steps
-from rnfl_ray.steps.predictor import Predictor
+from tests.models import half_precision_row
 from tests.scans import as_vol, row_of
 
 
@@ -74,8 +71,5 @@ def test_a_pickle_in_place_of_weights_is_never_run(tmp_path):
 
 def test_half_precision_as_on_a_gpu_keeps_the_thickness(healthy):
     model, vol = load_model("boundary-net"), as_vol(healthy)
-    steps = Steps([model])
-    (case,) = steps.prepare(vol, Stated(), Stated())
-    Predictor([model], torch.float16).predict([case])
-    half = steps.measure(case, model.name).row["rnfl_global_um"]
+    half = half_precision_row(model, vol)["rnfl_global_um"]
     assert half == pytest.approx(row_of(vol)["rnfl_global_um"], abs=0.1)

@@ -8,8 +8,9 @@ from PIL import Image
 
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.oct.simulator.anatomy import Group
-from rnfl_ray.readers.pictures import decode_file
-from rnfl_ray.steps.opening import open_cases
+from rnfl_ray.readers.lookup import read_images
+from rnfl_ray.readers.wishes import Wishes
+from rnfl_ray.steps.opening import open_images
 from tests.pages import NAME, as_pdf, draw_page, infrared, rows_of, saved
 from tests.scans import SCALE, decode_scan, encode, simulated_scan
 
@@ -106,8 +107,8 @@ def test_what_touches_the_scan_is_cut_off(scans, rng):
     footer = np.pad(scan, ((0, 60), (0, 0), (0, 0)))
     cv2.putText(footer, NAME, (20, 535), cv2.FONT_HERSHEY_SIMPLEX, 1, WHITE, 2)
     for page in (export, np.pad(export, ((0, 100), (0, 0), (0, 0))), orange, footer):
-        ((case, image),) = open_cases(encode(page), Stated(), Stated())
-        assert case.modality == "oct"
+        ((record, image),) = open_images(encode(page), Stated(), Stated())
+        assert record.modality == "oct"
         assert np.array_equal(image.pixels, scans[0])
 
 
@@ -115,7 +116,7 @@ def test_a_bare_scan_keeps_its_margins_and_dark_stretches(scans):
     blink, margin = scans[0].copy(), scans[0].copy()
     blink[:, 300:380] = margin[:, :60] = 0
     for bare in (blink, margin, np.pad(scans[0], ((0, 144), (0, 0)))):
-        ((_, image),) = open_cases(bare, Stated(), Stated())
+        ((_, image),) = open_images(bare, Stated(), Stated())
         assert np.array_equal(image.pixels, bare)
 
 
@@ -161,7 +162,9 @@ def test_a_devices_own_format_says_what_to_export(start, name):
 def test_a_large_jpeg_photo_is_decoded_reduced():
     file = io.BytesIO()
     Image.new("RGB", (2400, 1600), (180, 70, 30)).save(file, "JPEG")
-    assert decode_file(file.getvalue(), lambda _: True, 400).reduction == 4
+    file.seek(0)
+    (photo,) = read_images(file, Wishes(photo_side=400))
+    assert (photo.reduction, photo.enlarged(800).shape) == (4, (800, 1200, 3))
 
 
 def test_real_circles_agree_as_vol_and_on_a_page(real_data):
@@ -184,5 +187,5 @@ def test_any_collage_opens_without_a_fault(scans, rng):
                 rng.integers(3)
             ]
             area[:] = cv2.resize(picture, area.shape[::-1])
-        for case, _ in open_cases(page, Stated(), Stated()):
-            assert case.failure is None or case.failure.reason != "internal_error"
+        for record, _ in open_images(page, Stated(), Stated()):
+            assert record.failure is None or record.failure.reason != "internal_error"

@@ -197,9 +197,8 @@ def test_joined_networks_give_the_mean_of_their_estimates():
     def estimate(*members):
         copies = [{name: tensor.clone() for name, tensor in m.items()} for m in members]
         joined = replace(model, weights=pack_weights(copies))
-        (case,) = Steps([joined]).prepare(photo, Stated(), Stated())
-        Predictor([joined]).predict([case])
-        return case.predictions[joined.name]["um"]
+        (image,) = Steps([joined]).prepare(photo, Stated(), Stated())
+        return Predictor([joined]).predict([image.inputs])[0][joined.name]["um"]
 
     both = estimate(first, second, second, first)  # Each is seen upright and upside down.
     assert np.allclose(both, (estimate(first) + estimate(second)) / 2, atol=1e-3)

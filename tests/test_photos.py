@@ -13,12 +13,10 @@ from PIL import Image
 import rnfl_ray
 from recipes import disc_finder
 from recipes.disc_lookalikes import with_atrophy, with_swelling
-from rnfl_ray.core.geometry import Stated
 from rnfl_ray.methods.model import SHIPPED, load_model
 from rnfl_ray.methods.networks.finder_networks import CLOSE_UP, SEARCH, FinderNetwork
 from rnfl_ray.methods.runtimes.onnx_runtime import GraphSession
-from rnfl_ray.steps.chain import Steps
-from rnfl_ray.steps.predictor import Predictor
+from tests.models import half_precision_row
 from tests.photos import DISC, disc_crop, left_eye
 from tests.scans import as_vol, encode
 
@@ -158,10 +156,7 @@ def test_a_mixed_folder_gets_one_row_a_file_from_the_right_model(tmp_path, healt
 
 def test_half_precision_as_on_a_gpu_keeps_the_estimate(plain):
     model = load_model("disc-net")
-    steps = Steps([model])
-    (case,) = steps.prepare(left_eye(), Stated(), Stated())
-    Predictor([model], torch.float16).predict([case])
-    half = steps.measure(case, model.name).row["rnfl_global_um"]
+    half = half_precision_row(model, left_eye())["rnfl_global_um"]
     assert half == pytest.approx(plain["rnfl_global_um"], abs=0.3)
 
 

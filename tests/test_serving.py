@@ -27,11 +27,9 @@ import rnfl_ray
 from rnfl_ray.core.schema import RESULT_COLUMNS
 from rnfl_ray.engine.registry import register_model
 from rnfl_ray.engine.serving.application import Options
-from rnfl_ray.engine.serving.deployments import _predict_apart_if_need_be
 from rnfl_ray.engine.training.tracking import tracked_run
 from rnfl_ray.methods.model import load_model
 from rnfl_ray.oct.thickness import Interval
-from rnfl_ray.steps.case import Case
 from tests import faults
 from tests.models import untrained_models
 from tests.photos import left_eye
@@ -170,22 +168,6 @@ def test_overload_gets_503_with_retry_after_and_then_passes(server):
     for connection in waiting:
         connection.close()
     assert any(post(server, b"").status_code == 422 or time.sleep(0.1) for _ in range(50))
-
-
-def test_one_failing_request_does_not_fail_its_batch():
-    class Brittle:
-        def predict(self, cases):
-            for case in cases:
-                case.predictions["m"] = 1 / case.images.pop("m")
-
-    cases = [Case(None, None, images={"m": value}) for value in (1, 0, 2)]
-    _predict_apart_if_need_be(Brittle(), cases)
-    assert [case.failure and case.failure.reason for case in cases] == [
-        None,
-        "internal_error",
-        None,
-    ]
-    assert cases[2].predictions == {"m": 0.5}
 
 
 def test_it_listens_on_loopback_only_and_tells_of_itself(server):

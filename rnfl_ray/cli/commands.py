@@ -1,6 +1,7 @@
 """Each command is a thin call of the public function of the same name."""
 
 import json
+import os
 import sys
 from typing import Annotated
 
@@ -26,6 +27,8 @@ _METHODS = "boundary-net, rnfl-net, unet-edt; disc-net, regional-cnn, hybrid-svm
 
 
 def main() -> None:
+    # Ray would print the news of each lost worker or node, which a run deals with by itself.
+    os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", "^")
     try:
         app()
     except (UsageError, OSError) as error:

@@ -1,24 +1,21 @@
 """Settle a scan's scale, eye and order from its header and from what the user stated."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
-from operator import eq
 from typing import Any, Self, TypeVar
 
 from rnfl_ray.core.errors import Finding, Reason, UsageError
 from rnfl_ray.core.eye import Eye
-from rnfl_ray.core.scan import Device, Geometry, Scan, Source
+from rnfl_ray.core.scan import Device, Geometry, Source
 from rnfl_ray.core.sectors import ScanOrder
 
 SPECTRALIS_UM_PER_PX = 3.87167
 SPECTRALIS_ROWS = 496
 _SPECTRALIS_COLUMNS = (768, 1536)
 SCALE_RANGE_UM = (0.3, 40.0)
-_OLDEST = 120
-_RANKED = (Source.HEADER, Source.MANIFEST, Source.OPTION, Source.DEVICE)
+OLDEST_AGE = 120
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -59,7 +56,7 @@ class Stated:
                 f"axial_um_per_px is {axial_um_per_px:g}, outside {low:g} to {high:g}. "
                 "Give micrometres, not millimetres: a Spectralis has 3.87."
             )
-        if age is not None and not 0 <= age <= _OLDEST:
+        if age is not None and not 0 <= age <= OLDEST_AGE:
             raise UsageError(f"age is {age:g}. Give it in years, or leave it blank.")
         return cls(
             _choice(Eye, "eye", eye),
@@ -79,25 +76,22 @@ def _choice(kind: type[Choice], name: str, text: str | None) -> Choice | None:
 
 
 def settle_geometry(
-    scan: Scan, manifest: Stated, options: Stated
+    header: Geometry, shape: tuple[int, ...], manifest: Stated, options: Stated
 ) -> tuple[Geometry, list[Finding]]:
-    """The header outranks the manifest, then the options, then the device's usual values."""
-    header = scan.geometry
-    findings: list[Finding] = []
+    """The header outranks the manifest, then the options, then the device's usual values.
 
-    settle = partial(_settle, findings)
-    device, _ = settle("device", [header.device, manifest.device, options.device])
+    `shape` is that of the scan's pixels.
+    """
+    findings: list[Finding] = []
+    settle = partial(_settle, findings, manifest, options)
+    device, _ = settle("device", header.device)
     spectralis = device == Device.SPECTRALIS
-    device_scale = _spectralis_scale(*scan.pixels.shape[:2]) if spectralis else None
+    device_scale = _spectralis_scale(*shape[:2]) if spectralis else None
     if header.device and header.axial_um_per_px:  # Its own file may have any shape and scale.
         device_scale = None
-    scale, scale_source = settle(
-        "scale",
-        [header.axial_um_per_px, manifest.axial_um_per_px, options.axial_um_per_px, device_scale],
-        lambda a, b: math.isclose(a, b, rel_tol=0.01),
-    )
-    eye, eye_source = settle("eye", [header.eye, manifest.eye, options.eye])
-    order, _ = settle("scan order", [header.order, manifest.scan_order, options.scan_order])
+    scale, scale_source = settle("axial_um_per_px", header.axial_um_per_px, device_scale)
+    eye, eye_source = settle("eye", header.eye)
+    order, _ = settle("scan_order", header.order)
     if order is None and spectralis:
         order = ScanOrder.TSNIT
 
@@ -118,26 +112,38 @@ def settle_eye(
 ) -> tuple[Geometry, list[Finding]]:
     """A photo's geometry, which is its eye alone."""
     findings: list[Finding] = []
-    eye, source = _settle(findings, "eye", [header.eye, manifest.eye, options.eye])
+    eye, source = _settle(findings, manifest, options, "eye", header.eye)
     return Geometry(eye=eye, eye_source=source), findings
 
 
 def _settle(
     findings: list[Finding],
-    name: str,
-    values: list[T | None],
-    agree: Callable[[Any, Any], bool] = eq,
+    manifest: Stated,
+    options: Stated,
+    field: str,
+    in_header: T | None,
+    usual: T | None = None,
 ) -> tuple[T | None, Source | None]:
-    """The first of the values, which are in the order of `_RANKED`. Notes any that differs."""
-    given = [pair for pair in zip(values, _RANKED, strict=False) if pair[0] is not None]
+    """The most trusted value for a field of `Stated`. Each value that differs adds a finding."""
+    ranked = [
+        (in_header, Source.HEADER),
+        (getattr(manifest, field), Source.PATH if field in manifest.from_path else Source.MANIFEST),
+        (getattr(options, field), Source.OPTION),
+        (usual, Source.DEVICE),
+    ]
+    given: list[tuple[Any, Source]] = [pair for pair in ranked if pair[0] is not None]
+    if not given:
+        return None, None
+    (chosen, trusted), is_scale = given[0], field == "axial_um_per_px"
     for value, source in given[1:]:
-        if not agree(value, given[0][0]):
+        if not (math.isclose(value, chosen, rel_tol=0.01) if is_scale else value == chosen):
+            name = "scale" if is_scale else field.replace("_", " ")
             message = (
-                f"The {given[0][1]} gives the {name} as {given[0][0]}, which was used, "
+                f"The {trusted} gives the {name} as {chosen}, which was used, "
                 f"and the {source} as {value}. Correct the one that is wrong."
             )
             findings.append(Finding(Reason.CONFLICTING_SOURCES, message))
-    return given[0] if given else (None, None)
+    return chosen, trusted
 
 
 def _spectralis_scale(rows: int, columns: int) -> float | None:

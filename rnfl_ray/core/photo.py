@@ -1,21 +1,27 @@
 """A fundus photo and its optic disc."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from rnfl_ray.core.image import Image
 from rnfl_ray.core.scan import Geometry
 
 
 @dataclass(frozen=True)
-class Photo:
-    """Upright uint8 pixels, (rows, columns) or (rows, columns, RGB)."""
+class Photo(Image):
+    """A fundus photo, which may have been decoded at a fraction of its size."""
 
-    pixels: np.ndarray
-    reduction: float = 1
-    """Source pixels per pixel here. A large JPEG is decoded at a fraction of its size."""
     geometry: Geometry = field(default_factory=Geometry)
     """Only the eye applies to a photo."""
+    enlarged: Callable[[int], np.ndarray] | None = field(default=None, repr=False)
+    """For a reduced photo: decodes it again, with a short side of at least so many pixels."""
+
+    @property
+    def reduction(self) -> float:
+        """How many of the source's pixels one of this photo's is wide."""
+        return self.to_source.pixel_width
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from rnfl_ray.core.eye import Eye
+from rnfl_ray.core.image import Image
 from rnfl_ray.core.sectors import ScanOrder
 
 _LEAST_COVERAGE = 0.8
@@ -85,10 +86,16 @@ class Geometry:
 
 
 @dataclass(frozen=True)
-class Scan:
-    """A B-scan as displayed: uint8, (rows, columns) or (rows, columns, RGB), vitreous on top."""
+class Scan(Image):
+    """A B-scan as it is displayed, with the vitreous on top."""
 
-    pixels: np.ndarray
     geometry: Geometry = field(default_factory=Geometry)
     device_lines: Boundaries | None = None
     device_quality_db: float | None = None
+    is_rendered: bool = False
+    """True if the reader chose the pixels' size, so that nobody can have stated their scale."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.device_lines and len(self.device_lines.ilm_row) != self.pixels.shape[1]:
+            raise ValueError("The device's lines need one value for each column of the scan.")

@@ -7,38 +7,23 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
-from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import joblib
 import ray
-from ray._private.services import canonicalize_bootstrap_address
-from ray._private.utils import get_num_cpus
 from ray.exceptions import RayError
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.engine.privacy import loopback_only
+from rnfl_ray.engine.temporarily import with_attribute, with_environment
+from rnfl_ray.engine.tuning import LEAN_RAY
+from rnfl_ray.methods.runtimes import has_usable_gpu
 from rnfl_ray.sources.files import write_bytes
 from rnfl_ray.sources.requests import without_secrets
 
 # Ray's default is a third of all memory. A small store makes back-pressure keep memory flat.
 _OBJECT_STORE_BYTES_PER_CORE = 96 * 2**20
-WORKER_ENVIRONMENT = {
-    # Without these, glibc hands each large array back to the kernel and faults it in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
-    "MALLOC_ARENA_MAX": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Ray's workers give way to every other program by default, and can starve for minutes.
-    "RAY_worker_niceness": "0",
-    # Only the dashboard would read these, and it is off.
-    "RAY_enable_metrics_collection": "0",
-    "RAY_task_events_report_interval_ms": "0",
-    "RAY_event_stats": "0",
-    # An epoch cannot end more often than this, by default every 2 s.
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.4",
-}
 _LOGGERS = ("ray", "ray.data", "ray.train", "ray.serve")
 _CONNECT_S = 5
 
@@ -63,16 +48,16 @@ def ray_session(log: str | None = None, address: str | None = None) -> Iterator[
             yield False
             return
         stack.enter_context(loopback_only())
-        stack.enter_context(patch.dict(os.environ, WORKER_ENVIRONMENT | dict(os.environ)))
-        # It would poll the workers' logs for a driver that does not want them.
-        stack.enter_context(patch("ray._private.node.Node.start_log_monitor"))
+        stack.enter_context(with_environment(LEAN_RAY | dict(os.environ)))
         stack.callback(ray.shutdown)
         ray.init(
             address="local",
             include_dashboard=False,
             log_to_driver=False,
             configure_logging=False,
-            object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(int(get_num_cpus()), 2),
+            object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(joblib.cpu_count(), 2),
+            # Without torch, work that Ray placed on a GPU would leave most of the cores idle.
+            num_gpus=None if has_usable_gpu() else 0,
         )
         yield True
 
@@ -84,9 +69,10 @@ def _join(address: str) -> None:
             "From elsewhere, submit the command with `ray job submit`."
         )
     try:
-        head = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
-        # Ray itself would go on trying for many minutes.
-        socket.create_connection((head.hostname, head.port or 0), _CONNECT_S).close()
+        named = os.environ.get("RAY_ADDRESS", address) if address == "auto" else address
+        if named != "auto":  # Ray itself would go on trying a wrong address for many minutes.
+            head = urlsplit(f"//{named}")
+            socket.create_connection((head.hostname, head.port or 0), _CONNECT_S).close()
         ray.init(address=address, log_to_driver=False, configure_logging=False)
     except (OSError, ValueError, RuntimeError, RayError) as error:
         raise UsageError(
@@ -123,20 +109,10 @@ def _logging_to(log: str) -> Iterator[None]:
         stack.callback(_copy_log, local, log)
         stack.callback(handler.close)
         stack.enter_context(_native_output_to(local))
-        # Ray prints the news of a lost worker or node, which the run deals with by itself.
-        stack.enter_context(
-            patch("ray._private.worker.print_to_stdstream", partial(_append, local))
-        )
-        for name in _LOGGERS:
-            logger = logging.getLogger(name)
-            stack.enter_context(patch.multiple(logger, handlers=[handler], propagate=False))
+        for logger in map(logging.getLogger, _LOGGERS):
+            stack.enter_context(with_attribute(logger, "handlers", [handler]))
+            stack.enter_context(with_attribute(logger, "propagate", False))
         yield
-
-
-def _append(log: Path, data: dict, ignore_prefix: bool) -> None:
-    """Not through `logging`, which Ray Train points back at the screen."""
-    with log.open("a", encoding="utf-8") as file:
-        print(*data["lines"], sep="\n", file=file)
 
 
 def _copy_log(local: Path, log: str) -> None:

@@ -1,18 +1,44 @@
 """Score single images without Ray, through the steps that batch scoring uses."""
 
+import io
 import os
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import IO, Any
 
-from rnfl_ray.core.errors import UsageError
+import numpy as np
+import PIL.Image
+
+from rnfl_ray.core.errors import ImageError, UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.schema import Result
 from rnfl_ray.engine.models import resolve_models
-from rnfl_ray.sources.files import Location, absolute
+from rnfl_ray.methods.runtimes import has_usable_gpu
+from rnfl_ray.sources.files import (
+    MAX_FILE_BYTES,
+    Location,
+    absolute,
+    as_image_error,
+    check_size,
+)
+from rnfl_ray.sources.inputs import shown
+from rnfl_ray.sources.stored import read_bytes
 from rnfl_ray.steps.chain import Steps
-from rnfl_ray.steps.opening import ImageInput
+from rnfl_ray.steps.opening import Content, unopened
 from rnfl_ray.steps.predictor import Predictor
+from rnfl_ray.steps.record import Prepared
+
+ImageInput = Location | Content | IO[bytes]
+
+# One image's network gains nothing from more threads than this.
+_MOST_THREADS = 4
+
+
+def local_predictor(steps: Steps, use_gpu: bool | None = None) -> Predictor:
+    """A predictor that has this process's cores, and by default any GPU that it can use."""
+    use_gpu = has_usable_gpu() if use_gpu is None else use_gpu
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    return Predictor(steps.models.values(), use_gpu=use_gpu, threads=threads)
 
 
 class Scorer:
@@ -23,7 +49,7 @@ class Scorer:
 
     def __init__(self, model: Location | Sequence[Location] = ()) -> None:
         self._steps = Steps(resolve_models(model))
-        self._predictor = Predictor(self._steps.models.values())
+        self._predictor = local_predictor(self._steps)
         if model:
             self._predictor.load_all()
 
@@ -38,18 +64,25 @@ class Scorer:
         modality: str | None = None,
         age: float | None = None,
     ) -> list[Result]:
-        """Score a path, a URL, a file's bytes or an array: a result for each image and model.
+        """Give a result for each image and model. A bad image gets a row too.
 
-        A bad image gets a row too.
+        `image` is a path, a URL, a file that is open in binary mode, a file's bytes, a Pillow
+        image, or an array of grey, RGB or RGBA pixels.
         """
         options = Stated.parse(eye, axial_um_per_px, device, scan_order, modality, age)
-        cases = self._steps.prepare(image, Stated(), options)
-        self._predictor.predict(cases)
-        results = [result for case in cases for result in self._steps.results(case)]
+        try:
+            images = self._steps.prepare(_content_of(image), Stated(), options)
+        except ImageError as error:
+            images = [Prepared(unopened(Stated(), options, error.finding), {})]
+        predicted = zip(
+            images, self._predictor.predict([one.inputs for one in images]), strict=True
+        )
+        results = [r for one, found in predicted for r in self._steps.results(one.record, found)]
         if isinstance(image, str | os.PathLike):
+            path = shown(absolute(image))
             for result in results:
-                result.name(os.path.basename(image))
-                result.row["path"] = absolute(image)
+                result.name(path.rpartition("/")[2])
+                result.row["path"] = path
         return results
 
     def score(self, image: ImageInput, **options: Any) -> Result:
@@ -60,11 +93,38 @@ class Scorer:
         return result
 
 
-def score_image(image: ImageInput, **options: Any) -> Result:
-    """`Scorer.score` with the shipped models, which are loaded once."""
-    return _shipped_scorer().score(image, **options)
+def score_image(image: ImageInput, *, model: Location | None = None, **options: Any) -> Result:
+    """`Scorer.score` with the shipped models, which are loaded once, or else with `model`."""
+    return (Scorer(model) if model else _shipped_scorer()).score(image, **options)
 
 
 @cache
 def _shipped_scorer() -> Scorer:
     return Scorer()
+
+
+def _content_of(image: Any) -> Content:
+    if isinstance(image, str | os.PathLike):
+        return read_bytes(image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if isinstance(image, PIL.Image.Image):
+        return image
+    if hasattr(image, "__array__"):
+        return np.asarray(image)
+    if isinstance(image, io.TextIOBase) or not hasattr(image, "read") or _is_closed(image):
+        raise UsageError(
+            f"This {type(image).__name__} is no image. Give a path, a file that is open in binary "
+            "mode, a file's bytes, a Pillow image or an array. For many files, use `score`."
+        )
+    with as_image_error():
+        # As Pillow does, so that a buffer which was just written to is read from its start.
+        if hasattr(image, "seekable") and image.seekable():
+            image.seek(0)
+        data = bytes(image.read(MAX_FILE_BYTES + 1))
+    check_size(len(data))
+    return data
+
+
+def _is_closed(file: Any) -> bool:
+    return bool(getattr(file, "closed", False))

@@ -1,4 +1,4 @@
-"""Decode and prepare files in a child process, so that a crash or a hang costs only one row."""
+"""Decode files in a child process, so that a crash or a hang costs only one file."""
 
 import os
 import pickle
@@ -6,56 +6,47 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import sha256
 from multiprocessing.connection import Connection, Pipe
+from typing import Any, Generic, TypeVar
 
 import cv2
 import psutil
 
-from rnfl_ray.core.errors import Finding, ImageError, Reason
-from rnfl_ray.core.geometry import Stated
-from rnfl_ray.steps.case import Case
-from rnfl_ray.steps.chain import Steps
-from rnfl_ray.steps.opening import unopened_case
+from rnfl_ray.core.errors import ImageError, Reason
+from rnfl_ray.engine.tuning import LEAN_PROCESS
 
 _WATCH_EVERY_S = 0.05
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True)
-class Limits:
+class Allowance:
     """What one file may take."""
 
     seconds: float = 60
     memory_bytes: int = 4 * 2**30
 
 
-class IsolatedSteps:
-    """`Steps.prepare` in a child process that lives from file to file. For one thread at a time."""
+class Isolated(Generic[Answer]):
+    """Calls `work` in a child process that lives from file to file. For one thread at a time."""
 
-    def __init__(self, steps: Steps, limits: Limits | None = None) -> None:
-        self._steps, self._limits = steps, limits or Limits()
+    def __init__(self, work: Callable[..., Answer], allowance: Allowance | None = None) -> None:
+        self._work, self._allowance = work, allowance or Allowance()
         self._start()
 
-    def prepare(
-        self, data: bytes, manifest: Stated, options: Stated, names: Sequence[str] = ()
-    ) -> list[Case]:
-        """As `Steps.prepare`. A file that breaks a limit or the decoder gives a failed case."""
+    def __call__(self, *arguments: Any) -> Answer:
+        """Raises `ImageError` if the call breaks its allowance or kills the child."""
+        try:
+            return self._ask_or_restart(arguments)
+        except ImageError as error:
+            if error.finding.reason != Reason.DECODER_CRASHED:
+                raise
         # A child can be killed by something other than its file, so a crash gets a second try.
-        for _ in range(2):
-            try:
-                return self._ask((manifest, options, names), data)
-            except ImageError as error:
-                failure = error.finding
-            self.close()
-            self._start()
-            if failure.reason != Reason.DECODER_CRASHED:
-                break
-        case = failed_case(failure, manifest, options)
-        case.checksum = sha256(data).hexdigest()
-        return [case]
+        return self._ask_or_restart(arguments)
 
     def close(self) -> None:
         self._child.kill()
@@ -66,59 +57,67 @@ class IsolatedSteps:
         # Forking a process with threads is unsafe, and `multiprocessing` would run the user's
         # script again. In a session of its own, the child is not sent the terminal's Ctrl-C.
         self._pipe, theirs = Pipe()
+        environment = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+                env=LEAN_PROCESS | dict(os.environ) | environment,
                 start_new_session=True,
             )
         self._is_ready = False
 
-    def _ask(self, arguments: tuple, data: bytes) -> list[Case]:
+    def _ask_or_restart(self, arguments: tuple) -> Answer:
+        try:
+            answer = self._ask(arguments)
+        except ImageError:
+            self.close()
+            self._start()
+            raise
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _ask(self, arguments: tuple) -> Answer | Exception:
         try:
             if not self._is_ready:  # Starting up does not count against the first file's time.
-                self._pipe.send((self._steps, self._limits))
+                self._pipe.send((self._work, self._allowance.seconds))
                 self._is_ready = self._pipe.recv()
             self._pipe.send(arguments)
-            self._pipe.send_bytes(data)
-            self._wait_within_limits()
-            return list(self._pipe.recv())
+            self._wait_within_allowance()
+            return self._pipe.recv()
         except (EOFError, OSError):
             message = "The file crashed its decoder. It is damaged: export or copy it again."
             raise ImageError(Reason.DECODER_CRASHED, message) from None
 
-    def _wait_within_limits(self) -> None:
-        limits, started = self._limits, time.monotonic()
+    def _wait_within_allowance(self) -> None:
+        allowance, started = self._allowance, time.monotonic()
         while not self._pipe.poll(_WATCH_EVERY_S):
-            if time.monotonic() - started > limits.seconds:
-                message = f"Decoding took over {limits.seconds:g} s. Export the file again."
+            if time.monotonic() - started > allowance.seconds:
+                message = f"Decoding took over {allowance.seconds:g} s. Export the file again."
                 raise ImageError(Reason.TIMED_OUT, message)
-            if psutil.Process(self._child.pid).memory_info().rss > limits.memory_bytes:
-                limit = f"{limits.memory_bytes // 2**20} MB"
+            if psutil.Process(self._child.pid).memory_info().rss > allowance.memory_bytes:
+                limit = f"{allowance.memory_bytes // 2**20} MB"
                 message = f"Decoding needs over {limit} of memory. Export the image alone."
                 raise ImageError(Reason.TOO_LARGE, message)
-
-
-def failed_case(failure: Finding, manifest: Stated, options: Stated) -> Case:
-    case = unopened_case(manifest, options)
-    case.failure = failure
-    return case
 
 
 def _serve(pipe: Connection) -> None:
     """The child. It ends when the pipe closes, however its parent has gone."""
     cv2.setNumThreads(1)
     with suppress(EOFError, OSError):
-        steps, limits = pipe.recv()
+        work, seconds = pipe.recv()
         pipe.send(True)
         while True:
-            arguments, data = pipe.recv(), pipe.recv_bytes()
-            signal.alarm(round(limits.seconds) + 5)  # Ends a child that hangs with no parent.
-            cases = steps.prepare(data, *arguments)
+            arguments = pipe.recv()
+            signal.alarm(round(seconds) + 5)  # Ends a child that hangs with no parent.
+            try:
+                answer = work(*arguments)
+            except Exception as error:  # The parent raises it: it is no crash of a decoder.
+                answer = error
             signal.alarm(0)
-            pipe.send_bytes(pickle.dumps(cases, protocol=5))
+            pipe.send_bytes(pickle.dumps(answer, protocol=5))
 
 
 if __name__ == "__main__":

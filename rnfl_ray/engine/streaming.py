@@ -1,19 +1,17 @@
-"""Stream blocks of work through pools of Ray Data actors."""
+"""Run a Ray Data pipeline under a watch that ends it if part of the cluster is lost."""
 
 import pickle
-import uuid
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, wait
 from typing import Any
 
-import cv2
+import numpy as np
+import pyarrow as pa
 import ray.data
-from ray.util.annotations import RayDeprecationWarning
+from ray.exceptions import RayError
 
-from rnfl_ray import __version__
-from rnfl_ray.core.errors import UsageError
+from rnfl_ray.engine.monitor import Monitor, News
 
 # Ray Data's driver spends about 20 ms on a block at each stage. The more actors it has to keep
 # busy, the larger their blocks must be.
@@ -21,52 +19,11 @@ _ITEMS_PER_ACTOR = 16
 _FEWEST_ITEMS, _USUAL_ITEMS, _MOST_ITEMS = 8, 128, 256
 _BLOCKS_PER_ACTOR = 24
 
+_LOOK_EVERY_S = 0.5
+_STOPPING_S = 5
+_RESTARTS_PER_ACTOR = 2
 
-@dataclass(frozen=True)
-class Stage:
-    """A pool of actors. Each builds `worker(*arguments)` once and calls it on list after list.
-
-    A worker returns a list, or an iterator of lists if it makes many blocks out of one.
-    """
-
-    worker: Callable[..., Callable[[list], list | Iterator[list]]]
-    arguments: tuple
-    actors: int
-    cpus: float
-    gpus: float = 0
-    most_actors: int = 0
-    """If it is more than `actors`, the pool grows towards it as the cluster does."""
-    ray_options: dict[str, Any] = field(default_factory=dict)
-
-
-class _Actor:
-    """Lists travel pickled: the objects in them differ too much for Arrow columns.
-
-    So does an error that the user can mend. Raised in an actor, it would lose its type.
-    """
-
-    def __init__(self, stage: Stage, version: str) -> None:
-        cv2.setNumThreads(1)
-        self._failure: Exception | None = None
-        try:
-            if version != __version__:
-                raise UsageError(
-                    f"The cluster has rnfl_ray {__version__}. Install {version} there."
-                )
-            self._work = stage.worker(*stage.arguments)
-        except (UsageError, OSError) as error:
-            self._failure = error
-
-    def __call__(self, row: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
-        for outcome in self._outcomes(self._failure or pickle.loads(row["items"])):
-            yield {"items": pickle.dumps(outcome, protocol=5)}
-
-    def _outcomes(self, items: list | Exception) -> Iterator[list | Exception]:
-        try:
-            made = items if isinstance(items, Exception) else self._work(items)
-            yield from made if isinstance(made, Iterator) else [made]
-        except (UsageError, OSError) as error:
-            yield error
+Batch = dict[str, np.ndarray]
 
 
 def block_size(items: int, actors: int) -> int:
@@ -75,51 +32,67 @@ def block_size(items: int, actors: int) -> int:
     return min(most, max(items // (_BLOCKS_PER_ACTOR * actors), _FEWEST_ITEMS))
 
 
-def stream(items: Sequence[Any], stages: Sequence[Stage]) -> Iterator[list]:
-    """Yield what the last stage returns, in any order."""
-    size = block_size(len(items), max(stage.actors for stage in stages))
-    return stream_blocks([items[i : i + size] for i in range(0, len(items), size)], stages)
+def packed(values: Iterable[Any]) -> np.ndarray:
+    """A column of Python objects, which differ too much from row to row for an Arrow type."""
+    return np.array([pickle.dumps(value, protocol=5) for value in values], object)
 
 
-def stream_blocks(blocks: Sequence[Sequence[Any]], stages: Sequence[Stage]) -> Iterator[list]:
-    rows = [{"items": pickle.dumps(block)} for block in blocks]
-    dataset: ray.data.Dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+def unpacked(column: Iterable[bytes]) -> list[Any]:
+    return list(map(pickle.loads, column))
+
+
+def dataset_of(
+    column: str, blocks: Iterable[Sequence[Any]], block_bytes: int | None = None
+) -> ray.data.Dataset:
+    """A row for each item. Unless `block_bytes` is given, Ray never cuts or joins the blocks."""
+    dataset = ray.data.from_blocks([pa.table({column: packed(block)}) for block in blocks])
     dataset.context.enable_progress_bars = False
     dataset.context.print_on_execution_start = False
-    # A worker's lists move on as it makes them. By default, Ray would gather 128 MB first.
-    dataset.context.target_max_block_size = 2**20
-    actors: list[str] = []
+    dataset.context.target_max_block_size = block_bytes
+    return dataset
 
-    def named() -> dict[str, str]:
-        actors.append(uuid.uuid4().hex)
-        return {"name": actors[-1]}
 
-    for stage in stages:
-        dataset = _through(dataset, stage, named)
+def watched(execute: Callable[[], object], monitor: Monitor) -> Generator[News, None, None]:
+    """Call `execute` in a thread, and yield the workers' news until it has ended.
+
+    Ray restarts a lost actor. But it waits for ever if the actor's node is gone and the others are
+    full, and it never gives up on work that kills its actor. Both raise a `RayError` here.
+    """
+    execution = _in_thread(execute)
+    actors: list[tuple[Any, str]] = []
+    restarts, has_ended = 0, False
     try:
-        for row in dataset.iter_rows():
-            outcome = pickle.loads(row["items"])
-            if isinstance(outcome, Exception):
-                raise outcome
-            yield outcome
-    except BaseException:
-        # Ray leaves a broken stream's actors to the garbage collector, and they keep their CPUs.
-        for name in actors if ray.is_initialized() else ():
-            with suppress(ValueError):
-                ray.kill(ray.get_actor(name))
-        raise
+        while not has_ended:
+            has_ended = bool(wait([execution], _LOOK_EVERY_S).done)
+            news = monitor.take_news()
+            actors += news.actors
+            yield news
+            if news.failure:
+                raise news.failure
+            restarts = news.restarts + (0 if news.done else restarts)
+            if restarts > _RESTARTS_PER_ACTOR * (len(actors) - restarts):
+                raise RayError("The actors die again and again.")
+            alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+            if not has_ended and any(node not in alive for _, node in actors):
+                raise RayError("A node was lost.")
+        execution.result()
+    finally:
+        # Ray leaves a stream's actors to the garbage collector, and they would keep their CPUs.
+        for handle, _ in actors:
+            ray.kill(handle)
+        monitor.close()  # An actor that starts late now fails at once.
+        wait([execution], _STOPPING_S)
 
 
-def _through(dataset: ray.data.Dataset, stage: Stage, named: Callable) -> ray.data.Dataset:
-    most = max(stage.actors, stage.most_actors)
-    # Ray 2.64 will drop an actor's name and `max_restarts`, which have no parameters of their own.
-    with warnings.catch_warnings(action="ignore", category=RayDeprecationWarning):
-        return dataset.flat_map(
-            type(stage.worker.__name__, (_Actor,), {}),  # Ray's logs show this name.
-            fn_constructor_args=(stage, __version__),
-            compute=ray.data.ActorPoolStrategy(min_size=stage.actors, max_size=most),
-            num_cpus=stage.cpus,
-            num_gpus=stage.gpus,
-            ray_remote_args_fn=named,
-            **stage.ray_options,
-        )
+def _in_thread(execute: Callable[[], object]) -> Future:
+    """A pool's thread would keep the process from ending while Ray waits for a lost node."""
+    future: Future = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(execute())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

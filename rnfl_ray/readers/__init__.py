@@ -1,1 +1,7 @@
-"""From a file's bytes to a scan, a photo or a page."""
+"""From a file to the scans and photos in it. Nothing outside this package knows a format.
+
+A format is one module here with two functions, and `lookup.py` finds it:
+
+    def recognises(start: bytes) -> bool: ...  # By the file's first 1,024 bytes.
+    def read(file: BinaryIO, wishes: Wishes) -> Iterator[Scan | Photo]: ...
+"""

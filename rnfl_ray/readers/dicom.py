@@ -1,27 +1,34 @@
 """Ophthalmic DICOM: circle tomography, photography, and reports as screenshots or PDF.
 
-Only the attributes in `_TAGS` are parsed, and no error quotes the file, so nothing about the
-patient gets out. Section numbers are those of DICOM PS3.3.
+Only the attributes that are listed here are parsed, and no error quotes the file, so nothing about
+the patient gets out unasked. Section numbers are those of DICOM PS3.3.
 """
 
 from __future__ import annotations
 
 import io
 import math
+import re
 import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason
 from rnfl_ray.core.eye import Eye
-from rnfl_ray.core.geometry import SCALE_RANGE_UM
+from rnfl_ray.core.geometry import SCALE_RANGE_UM, Modality
+from rnfl_ray.core.image import Visit
 from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.scan import Device, Geometry, Scan
 from rnfl_ray.core.sectors import ScanOrder
-from rnfl_ray.readers.pictures import IsPhoto, check_size, from_array
+from rnfl_ray.readers import pdf
+from rnfl_ray.readers.pixels import as_image, check_size, images_in
+from rnfl_ray.readers.wishes import Wishes
 from rnfl_ray.sources.files import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
@@ -40,6 +47,8 @@ _TAGS = [
     ),
     *("PixelData", "EncapsulatedDocument"),
 ]
+_DATE_TAGS = ["AcquisitionDateTime", "AcquisitionDate", "StudyDate"]
+_VISIT_TAGS = ["PatientID", "PatientBirthDate", "PatientAge", *_DATE_TAGS]
 _TOMOGRAPHY = "1.2.840.10008.5.1.4.1.1.77.1.5.4"
 _PHOTOGRAPHY = ("1.2.840.10008.5.1.4.1.1.77.1.5.1", "1.2.840.10008.5.1.4.1.1.77.1.5.2")
 # Modalities under which reports and converted pictures are filed.
@@ -52,16 +61,30 @@ _START_TOLERANCE_DEGREES = 5
 _EXPORT = "Export the RNFL circle scan alone."
 
 
-def is_dicom(data: bytes) -> bool:
+def recognises(start: bytes) -> bool:
     """With the standard's preamble or, as some archives store it, starting at its first tag."""
-    return data[128:132] == b"DICM" or data[:4] in (b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
+    return start[128:132] == b"DICM" or start[:4] in (b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
 
 
-def read_dicom(data: bytes, is_photo: IsPhoto) -> tuple[Scan | Photo | bytes, list[Finding]]:
-    """The image, or the PDF, in a file, and where its attributes disagree with each other."""
+def read(file: BinaryIO, wishes: Wishes) -> Iterator[Scan | Photo]:
+    with _as_damage():
+        dataset = _parse(file.read(), _TAGS + _VISIT_TAGS * bool(wishes.from_header))
+        visit = wishes.wanted_of(_visit(dataset))
+        content = dataset.get("EncapsulatedDocument") or _picture(dataset, wishes)
+        images = (
+            images_in(content)
+            if isinstance(content, Scan | Photo)
+            else pdf.read(io.BytesIO(content), wishes)
+        )
+    for image in images:
+        yield replace(image, visit=visit)
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # Of values that break the standard.
-            return _read(_parse(data), is_photo)
+            yield
     except ImageError:
         raise
     except Exception:  # pydicom and its decoders raise many kinds.
@@ -69,7 +92,7 @@ def read_dicom(data: bytes, is_photo: IsPhoto) -> tuple[Scan | Photo | bytes, li
         raise ImageError(Reason.DAMAGED_FILE, message) from None
 
 
-def _parse(data: bytes) -> Dataset:
+def _parse(data: bytes, tags: list[Any]) -> Dataset:
     import pydicom
     from pydicom import uid
 
@@ -78,7 +101,7 @@ def _parse(data: bytes) -> Dataset:
         body = data[144 + int.from_bytes(data[140:144], "little") :]
         if len(zlib.decompressobj(-15).decompress(body, MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
             raise ImageError(Reason.TOO_LARGE, f"The DICOM file expands too far. {_EXPORT}")
-    dataset = pydicom.dcmread(io.BytesIO(data), force=True, specific_tags=_TAGS)
+    dataset = pydicom.dcmread(io.BytesIO(data), force=True, specific_tags=tags)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, _ = dataset.original_encoding
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -86,9 +109,23 @@ def _parse(data: bytes) -> Dataset:
     return dataset
 
 
-def _read(dataset: Dataset, is_photo: IsPhoto) -> tuple[Scan | Photo | bytes, list[Finding]]:
-    if document := dataset.get("EncapsulatedDocument"):
-        return bytes(document), []
+def _visit(dataset: Dataset) -> Visit:
+    examined = next(filter(None, (_date(dataset.get(tag)) for tag in _DATE_TAGS)), None)
+    born = _date(dataset.get("PatientBirthDate"))
+    visit = Visit.from_dates(str(dataset.get("PatientID") or ""), examined, born)
+    # De-identifying a file often replaces the date of birth, and keeps the stated age.
+    years = re.fullmatch(r"(\d+)Y", str(dataset.get("PatientAge")))
+    return replace(visit, age=int(years[1])) if years and int(years[1]) else visit
+
+
+def _date(value: Any) -> date | None:
+    if digits := re.match(r"\d{8}", str(value)):
+        with suppress(ValueError):
+            return datetime.strptime(digits[0], "%Y%m%d").date()
+    return None
+
+
+def _picture(dataset: Dataset, wishes: Wishes) -> Scan | Photo:
     if "PixelData" not in dataset or (dataset.get("Modality") or "") not in _PICTURES:
         raise ImageError(
             Reason.UNSUPPORTED_FORMAT,
@@ -104,11 +141,11 @@ def _read(dataset: Dataset, is_photo: IsPhoto) -> tuple[Scan | Photo | bytes, li
     kind = dataset.get("SOPClassUID")
     if kind == _TOMOGRAPHY:
         geometry = _scan_geometry(dataset, geometry.eye, findings)
-    stated = {_TOMOGRAPHY: False, **dict.fromkeys(_PHOTOGRAPHY, True)}.get(kind)
-    image = from_array(_pixels(dataset), is_photo if stated is None else lambda _: stated)
+    modalities = {_TOMOGRAPHY: Modality.OCT, **dict.fromkeys(_PHOTOGRAPHY, Modality.FUNDUS)}
+    image = as_image(_pixels(dataset), modalities.get(kind, wishes.modality))
     if isinstance(image, Scan):
         geometry = replace(geometry, device=_device(dataset))
-    return replace(image, geometry=geometry), findings
+    return replace(image, geometry=geometry, findings=tuple(findings))
 
 
 def _pixels(dataset: Dataset) -> np.ndarray:

@@ -1,13 +1,22 @@
-"""The pages of a PDF, as pictures. Its text and its metadata are never read."""
+"""The scans in a PDF report, whose pages are rendered as pictures.
+
+Its text and its metadata are never read.
+"""
 
 import math
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
+import cv2
 import numpy as np
 
 from rnfl_ray.core.errors import ImageError, Reason
+from rnfl_ray.core.scan import Scan
+from rnfl_ray.readers.pages.panels import Box, find_scans, whole_scan_rows
+from rnfl_ray.readers.pages.scans_on_page import placed_at, with_eyes
+from rnfl_ray.readers.wishes import Wishes
 
 MOST_PAGES = 8
 # An A4 page at 225 dpi, which a scan of 768 columns across half of it does not exceed.
@@ -21,10 +30,7 @@ _PDFIUM = threading.Lock()
 class Placed:
     """A picture that is stored in the PDF, in the pixels of its rendered page."""
 
-    left: int
-    top: int
-    right: int
-    bottom: int
+    box: Box
     stored_columns: int
     stored_rows: int
 
@@ -35,11 +41,36 @@ class PdfPage:
     pictures: list[Placed]
 
 
-def is_pdf(data: bytes) -> bool:
-    return data[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-")
+def recognises(start: bytes) -> bool:
+    return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-")
 
 
-def render_pages(data: bytes) -> list[PdfPage]:
+def read(file: BinaryIO, wishes: Wishes) -> Iterator[Scan]:
+    pages = _render_pages(file.read())
+    places = [(n, box) for n, page in enumerate(pages) for box in find_scans(page.pixels)]
+    scans = [_at_stored_size(pages[n], box) for n, box in places]
+    yield from with_eyes(scans, places, [page.pixels for page in pages])
+
+
+def _at_stored_size(page: PdfPage, box: Box) -> Scan:
+    """Undo the zoom, and any stretch, with which the PDF places the scan's picture."""
+    for picture in reversed(page.pictures):
+        placed = picture.box
+        margins = np.subtract(box, placed) * [1, 1, -1, -1] / box.width
+        if margins.min() < -0.02:
+            continue
+        if margins.max() < 0.02 and min(placed) >= 0:  # A frame may cover its outermost pixels.
+            box = placed
+        columns = round(box.width * picture.stored_columns / placed.width)
+        rows = round(box.height * picture.stored_rows / placed.height)
+        if 0 < rows * columns <= 16 * box.width * box.height:
+            size = (columns, whole_scan_rows(rows, columns, 0.005) or rows)
+            pixels = cv2.resize(box.cut(page.pixels), size, interpolation=cv2.INTER_AREA)
+            return placed_at(Scan(pixels), box)
+    return placed_at(Scan(box.cut(page.pixels), is_rendered=True), box)
+
+
+def _render_pages(data: bytes) -> list[PdfPage]:
     import pypdfium2 as pdfium
 
     try:
@@ -66,7 +97,7 @@ def _render(page: Any) -> PdfPage:
         corners = np.array([to_pixels(*matrix.on_point(*c)) for c in ((0, 0), (1, 0), (1, 1))])
         across, down = np.abs(corners[1] - corners[0])
         stored = picture.get_px_size()[:: 1 if across >= down else -1]
-        pictures.append(Placed(*corners.min(axis=0), *corners.max(axis=0), *stored))
+        pictures.append(Placed(Box(*corners.min(axis=0), *corners.max(axis=0)), *stored))
     pixels = np.array(bitmap.to_numpy()[..., :3])
     bitmap.close()
     return PdfPage(pixels, pictures)

@@ -1,95 +1,101 @@
-"""Decode a file into a scan or a photo, by its content and not by its name."""
+"""PNG, JPEG, TIFF and BMP files."""
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import BinaryIO
 
 import kornia_rs
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from rnfl_ray.core.errors import ImageError, Reason
+from rnfl_ray.core.image import Transform
 from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.scan import Scan
-from rnfl_ray.readers import vol
+from rnfl_ray.readers.pixels import TOO_MANY_PIXELS, as_image, check_size, images_in
+from rnfl_ray.readers.wishes import Wishes
 
-MAX_PIXELS = 50_000_000
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"BM")
 _PNG_BIT_DEPTH = 24
-_TOO_LARGE = f"The image claims over {MAX_PIXELS:,} pixels. Export the scan at its own size."
-_EXPORT = "Export the circle scan from the device's software as .vol, DICOM, PNG or a PDF report."
-_DEVICE_FORMATS = {
-    (b"CMDb", b"E2EMultipleVolumeFile"): "a Heidelberg .e2e",
-    (b"FOCT",): "a Topcon .fda or .fds",
-}
-
-IsPhoto = Callable[[np.ndarray], bool]
 
 
-def decode_file(data: bytes, is_photo: IsPhoto, photo_side: int | None = None) -> Scan | Photo:
-    """Read a Heidelberg `.vol`, PNG, JPEG, TIFF or BMP file.
-
-    A JPEG photo is decoded no larger than it takes for a short side of `photo_side` pixels.
-    """
-    if not data:
-        raise ImageError(Reason.EMPTY_FILE, "The file is empty. Export or copy it again.")
-    if data.startswith(vol.SIGNATURE):
-        return vol.read_vol(data)
-    for signatures, name in _DEVICE_FORMATS.items():
-        if data.startswith(signatures):
-            message = f"This is {name} file, which cannot be read. {_EXPORT}"
-            raise ImageError(Reason.UNSUPPORTED_FORMAT, message)
-    pixels, reduction = decode_reduced(data, photo_side)
-    image = from_array(pixels, is_photo)
-    if isinstance(image, Photo):
-        return replace(image, reduction=reduction)
-    return image if reduction == 1 else Scan(decode_image(data))
+def recognises(start: bytes) -> bool:
+    return start.startswith(_SIGNATURES)
 
 
-def decode_image(data: bytes) -> np.ndarray:
+def read(file: BinaryIO, wishes: Wishes) -> Iterator[Scan | Photo]:
+    data = file.read()
+    pixels, reduction = decode_reduced(data, wishes.photo_side)
+    picture = as_image(pixels, wishes.modality)
+    if reduction == 1:
+        yield from images_in(picture)
+    elif isinstance(picture, Photo):
+        to_source = Transform(reduction, reduction)
+        yield replace(picture, to_source=to_source, enlarged=partial(decode_image, data))
+    else:  # A scan is measured in the file's own pixels.
+        yield from images_in(Scan(decode_image(data)))
+
+
+def decode_image(data: bytes, least_side: int | None = None) -> np.ndarray:
     """(rows, columns) or (rows, columns, RGB), upright, at the file's own bit depth."""
-    return decode_reduced(data, None)[0]
+    return decode_reduced(data, least_side)[0]
 
 
 def decode_reduced(data: bytes, least_side: int | None) -> tuple[np.ndarray, float]:
-    """The pixels, and how many of the file's each is wide. Only a JPEG is ever reduced."""
+    """The pixels, and how many of the file's each is wide.
+
+    Only a JPEG is ever reduced, and its short side keeps at least `least_side` pixels.
+    """
+    with _as_image_error():
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        _check_picture(image)
+        if _is_plain_png(image, data):
+            return _plain_png(image, data), 1
+        width = image.width
+        draft = image.draft(None, (least_side, least_side)) if least_side else None
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_array(image), width / draft[1][2] if draft else 1
+
+
+def pixels_of(image: Image.Image) -> np.ndarray:
+    """As `decode_image`, for an image that the caller has opened. That image is not changed."""
+    with _as_image_error():
+        _check_picture(image)
+        return _as_array(ImageOps.exif_transpose(image))
+
+
+@contextmanager
+def _as_image_error() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # Of metadata, and of sizes checked here.
-            return _pixels(Image.open(io.BytesIO(data), formats=_FORMATS), data, least_side)
+            yield
     except UnidentifiedImageError:
-        raise ImageError(
-            Reason.UNSUPPORTED_FORMAT,
-            "This is not a PNG, JPEG, TIFF, BMP, PDF, DICOM or Heidelberg .vol file, or its start "
-            "is damaged. A device's own format, such as .e2e or .fda, cannot be read. "
-            f"{_EXPORT} Export a photo as JPEG or PNG.",
-        ) from None
+        message = "This is no PNG, JPEG, TIFF or BMP, or its start is damaged. Export it again."
+        raise ImageError(Reason.UNSUPPORTED_FORMAT, message) from None
     except Image.DecompressionBombError:
-        raise ImageError(Reason.TOO_LARGE, _TOO_LARGE) from None
+        raise ImageError(Reason.TOO_LARGE, TOO_MANY_PIXELS) from None
     except (OSError, SyntaxError, ValueError, TypeError, EOFError) as error:
         message = f"The image is damaged or incomplete ({error}). Export or copy it again."
         raise ImageError(Reason.DAMAGED_FILE, message) from error
 
 
-def check_size(rows: int, columns: int) -> None:
-    if rows * columns > MAX_PIXELS:
-        raise ImageError(Reason.TOO_LARGE, _TOO_LARGE)
-
-
-def _pixels(image: Image.Image, data: bytes, least_side: int | None) -> tuple[np.ndarray, float]:
+def _check_picture(image: Image.Image) -> None:
     check_size(image.height, image.width)
-    if image.format != "JPEG" and image.format != "MPO" and getattr(image, "is_animated", False):
+    if image.format not in ("JPEG", "MPO") and getattr(image, "is_animated", False):
         raise ImageError(
             Reason.NOT_A_CIRCLE, "The file holds several images. Export the circle scan alone."
         )
-    if _is_plain_png(image, data):
-        return _plain_png(image, data), 1
-    width = image.width
-    draft = image.draft(None, (least_side, least_side)) if least_side else None
-    ImageOps.exif_transpose(image, in_place=True)
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
     if image.mode not in ("L", "RGB", "I", "F") and not image.mode.startswith("I;16"):
         image = image.convert("RGB")
-    return np.asarray(image), width / draft[1][2] if draft else 1
+    return np.asarray(image)
 
 
 def _is_plain_png(image: Image.Image, data: bytes) -> bool:
@@ -111,17 +117,3 @@ def _plain_png(image: Image.Image, data: bytes) -> np.ndarray:
     except Exception as error:  # kornia raises nothing more specific.
         raise OSError(error) from None
     return pixels[..., 0] if is_grey else pixels
-
-
-def from_array(pixels: np.ndarray, is_photo: IsPhoto) -> Scan | Photo:
-    """Take a grey or RGB image of any depth."""
-    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)) or pixels.size == 0:
-        message = f"An array of shape {pixels.shape} is no image. Give (rows, columns[, RGB])."
-        raise ImageError(Reason.UNSUPPORTED_FORMAT, message)
-    if pixels.dtype != np.uint8:
-        # Scale by the brightest value: 16-bit files often use only 10 or 12 of their bits.
-        values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-        values -= min(values.min(), 0)
-        pixels = np.rint(values * (255 / (values.max() or 1))).astype(np.uint8)
-    pixels = np.ascontiguousarray(pixels)
-    return Photo(pixels) if is_photo(pixels) else Scan(pixels)

@@ -1,19 +1,24 @@
 """Heidelberg Spectralis raw exports (`.vol`).
 
-Only the fields named here are read. The patient's details lie between them and are skipped.
+Only the fields named here are read, and those about the patient only if the user asks for them.
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, timedelta
+from typing import BinaryIO
 
 import numpy as np
 
 from rnfl_ray.core.errors import ImageError, Reason
 from rnfl_ray.core.eye import Eye
 from rnfl_ray.core.geometry import SCALE_RANGE_UM
+from rnfl_ray.core.image import Visit
 from rnfl_ray.core.scan import Boundaries, Device, Geometry, Scan
 from rnfl_ray.core.sectors import ScanOrder
+from rnfl_ray.readers.wishes import Wishes
 
-SIGNATURE = b"HSF-OCT-"
 _HEADER_BYTES = 2048
 _CIRCLE_PATTERN = 2
 _ILM_LINE, _RNFL_LINE = 0, 2
@@ -39,15 +44,37 @@ _FILE_HEADER = _layout(
     scan_header_bytes=("<u4", 100),
 )
 _SCAN_HEADER = _layout(lines=("<u4", 48), lines_offset=("<u4", 52), quality_db=("<f4", 56))
+_VISIT_HEADER = _layout(examined=("<u8", 88), patient_id=("S21", 140), born=("<f8", 164))
+# The examination's time counts tenths of a microsecond, and the date of birth counts days.
+_EXAMINED_FROM, _TICKS_PER_DAY = date(1601, 1, 1), 864_000_000_000
+_BORN_FROM = date(1899, 12, 30)
 
 
-def read_vol(data: bytes) -> Scan:
+def recognises(start: bytes) -> bool:
+    return start.startswith(b"HSF-OCT-")
+
+
+def read(file: BinaryIO, wishes: Wishes) -> Iterator[Scan]:
     """Read a circle scan with its scale, its eye and the device's lines."""
+    data = file.read()
     try:
-        return _read(data)
+        scan = _read(data)
     except (ValueError, OverflowError) as error:
         message = "The .vol file is shorter than its header says. Export or copy it again."
         raise ImageError(Reason.DAMAGED_FILE, message) from error
+    yield replace(scan, visit=wishes.wanted_of(_visit(data))) if wishes.from_header else scan
+
+
+def _visit(data: bytes) -> Visit:
+    header = _record(data, _VISIT_HEADER, 0)
+    subject = header["patient_id"].partition(b"\0")[0].decode("latin-1")
+    examined = _date(_EXAMINED_FROM, header["examined"] // _TICKS_PER_DAY)
+    return Visit.from_dates(subject, examined, _date(_BORN_FROM, header["born"]))
+
+
+def _date(start: date, days: float) -> date | None:
+    """An anonymised export has zero here, and a damaged one may have any number."""
+    return start + timedelta(int(days)) if 0 < days < (date(2200, 1, 1) - start).days else None
 
 
 def _read(data: bytes) -> Scan:
@@ -67,7 +94,7 @@ def _read(data: bytes) -> Scan:
     start = _HEADER_BYTES + header["photo_columns"] * header["photo_rows"]
     scan_header = _record(data, _SCAN_HEADER, start)
     light = _floats(data, start + header["scan_header_bytes"], rows, columns)
-    brightness = np.sqrt(np.sqrt(np.clip(np.nan_to_num(light), 0, 1)))
+    brightness = np.sqrt(np.sqrt(np.minimum(np.fmax(light, 0), 1)))  # `fmax` turns NaN into 0.
 
     device_lines = None
     if scan_header["lines"] > _RNFL_LINE:

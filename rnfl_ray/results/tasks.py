@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.sources.files import MAX_FILE_BYTES
 from rnfl_ray.sources.stored import StoredFile
@@ -23,8 +22,6 @@ class Task:
     """The names of the models that have yet to score the file."""
     keys: tuple[str, ...] = ()
     """For each of `models`, the name under which a rerun looks for this work."""
-    content: bytes | ImageError | None = None
-    """What `Unpack` has read, or why it could not."""
 
     @property
     def size(self) -> int:

@@ -53,7 +53,7 @@ def overlay_png(row: Row, profile: Profile | None, image: Scan | Photo | None) -
 
 
 def draw_overlay(row: Row, profile: Profile | None, image: Scan | Photo | None) -> Overlay | None:
-    """`image` is from `open_cases`. What was not measured may show anything, so is not drawn."""
+    """`image` is from `open_images`. What was not measured may show anything, so is not drawn."""
     if row["status"] not in ("ok", "review"):
         return None
     if isinstance(image, Photo):

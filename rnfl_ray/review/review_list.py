@@ -22,7 +22,7 @@ from rnfl_ray.results.tables import FORMAT_VERSION
 from rnfl_ray.review.overlay import Profile
 from rnfl_ray.review.panel import case_panel
 from rnfl_ray.sources.listing import read_many
-from rnfl_ray.steps.opening import open_cases
+from rnfl_ray.steps.opening import open_images
 
 # The whole row may be wrong; the lines may be; (any other reason); there is no number to be wrong.
 _URGENCY = {
@@ -105,10 +105,10 @@ def _image(row: Row, profile: Profile | None, data: bytes) -> Scan | Photo | str
     if hashlib.sha256(data).hexdigest() != row["checksum"]:
         return "The file has changed since it was scored. Score it again."
     stated = Stated(modality=Modality(row["modality"]))
-    for case, image in open_cases(data, stated, Stated(), _PHOTO_SIDE):
+    for record, image in open_images(data, stated, Stated(), _PHOTO_SIDE):
         if isinstance(image, Photo):
             return image
-        if image and profile and case.part == row["part"]:
+        if image and profile and record.part == row["part"]:
             shape = (row["image_rows"], np.size(profile["ilm_row"]))  # type: ignore[arg-type]
             if image.pixels.shape == shape:
                 return image

@@ -21,8 +21,8 @@ from rnfl_ray.oct.lines import draw_lines, remove_lines
 from rnfl_ray.oct.simulator.faults import decoy_lines
 from rnfl_ray.readers.labels import label_file, read_label
 from rnfl_ray.sources.inputs import Input
-from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
+from rnfl_ray.steps.record import Prepared
 
 
 @dataclass(frozen=True)
@@ -61,74 +61,74 @@ class ExampleFolder:
     def load(self, number: int) -> Arrays:
         return safetensors.numpy.load_file(self.folder / f"{number}.example")
 
-    def save_case(self, number: int, case: Case, truth: Boundaries | None) -> None:
-        (self.folder / f"{number}.case").write_bytes(pickle.dumps((case, truth)))
+    def save_prepared(self, number: int, prepared: Prepared, truth: Boundaries | None) -> None:
+        """Keep an image as scoring sees it, for when its fold is held out."""
+        (self.folder / f"{number}.prepared").write_bytes(pickle.dumps((prepared, truth)))
 
-    def load_case(self, number: int) -> tuple[Case, Boundaries | None]:
-        case, truth = pickle.loads((self.folder / f"{number}.case").read_bytes())
-        return case, truth
+    def load_prepared(self, number: int) -> tuple[Prepared, Boundaries | None]:
+        prepared, truth = pickle.loads((self.folder / f"{number}.prepared").read_bytes())
+        return prepared, truth
 
 
-class MakeExamples:
+class MakeExample:
     def __init__(self, model: Model, options: Stated, folder: ExampleFolder, seed: int) -> None:
-        self._name, self._method, self._steps = model.name, model.method, Steps([model])
+        self._name, self._method = model.name, model.method
+        self._steps = Steps([model]).without_weights()
         self._options, self._folder, self._seed = options, folder, seed
 
-    def __call__(self, items: list[Wanted]) -> list[Labelled | str | None]:
-        """For each item: the labelled image, why it cannot be used, or None if it is simulated."""
-        made: list[Labelled | str | None] = []
-        for item in items:
-            rng = np.random.default_rng([self._seed, item.number])
-            if item.image is None:
-                self._folder.save(item.number, self._method.simulated_example(rng))
-                made.append(None)
-                continue
-            try:
-                made.append(self._labelled(item, item.image, rng))
-            except (UsageError, ImageError) as error:
-                made.append(f"{item.image.id}: {error}")
-        return made
+    def __call__(self, item: Wanted) -> Labelled | str | None:
+        """The labelled image, or why it cannot be used, or None if the example is simulated."""
+        rng = np.random.default_rng([self._seed, item.number])
+        if item.image is None:
+            self._folder.save(item.number, self._method.simulated_example(rng))
+            return None
+        try:
+            return self._labelled(item, item.image, rng)
+        except (UsageError, ImageError) as error:
+            return f"{item.image.id}: {error}"
 
     def _labelled(self, item: Wanted, image: Input, rng: np.random.Generator) -> Labelled:
-        (case, views), *others = self._steps.prepare_and_keep(
-            image.path, image.stated, self._options
+        (prepared, views), *others = self._steps.prepare_and_keep(
+            image.file.read(), image.stated, self._options
         )
-        failure = case.failure or next(iter(case.refusals.values()), None)
+        record = prepared.record
+        failure = record.failure or next(iter(record.refusals.values()), None)
         is_photo_method = isinstance(self._method, PhotoMethod)
         # In any large set a few photos show no usable disc. They are counted, and left out.
         if failure and (failure.reason.status == Status.ERROR or not is_photo_method):
             raise UsageError(failure.message)
-        if others or case.modality != self._method.modality:
+        if others or record.modality != self._method.modality:
             raise UsageError(
                 f"{self._method.name} needs files of one {self._method.modality} image."
             )
         view = None if failure else views[self._name]
         if isinstance(view, Scan):
-            return self._from_scan(item.number, image, case, view, rng)
-        return self._from_photo(item, case, view, rng)
+            return self._from_scan(item.number, image, prepared, view, rng)
+        return self._from_photo(item, prepared, view, rng)
 
     def _from_photo(
-        self, item: Wanted, case: Case, photo: DiscPhoto | None, rng: np.random.Generator
+        self, item: Wanted, prepared: Prepared, photo: DiscPhoto | None, rng: np.random.Generator
     ) -> Labelled:
         assert isinstance(self._method, PhotoMethod)
         example = photo and self._method.example(photo, item.labels or {}, rng)
         if example:
             self._folder.save(item.number, example)
-        self._folder.save_case(item.number, case, None)
+        self._folder.save_prepared(item.number, prepared, None)
+        record = prepared.record
         return Labelled(
             item.number,
-            _digest(photo.rgb.tobytes()) if photo else str(case.checksum),
-            _digest(f"{case.checksum}{case.geometry}{case.observed}{item.labels}".encode()),
+            _digest(photo.rgb.tobytes()) if photo else str(record.checksum),
+            _digest(f"{record.checksum}{record.geometry}{record.columns}{item.labels}".encode()),
             "true_* columns" if example else None,
         )
 
     def _from_scan(
-        self, number: int, image: Input, case: Case, scan: Scan, rng: np.random.Generator
+        self, number: int, image: Input, prepared: Prepared, scan: Scan, rng: np.random.Generator
     ) -> Labelled:
-        method = self._method
+        method, record = self._method, prepared.record
         assert isinstance(method, ScanMethod)
         rows, columns = scan.pixels.shape
-        truth = read_label(image.extra, str(image.manifest), columns, rows) or case.device_lines
+        truth = read_label(image.extra, str(image.manifest), columns, rows) or record.device_lines
         if truth is None:
             raise UsageError(
                 "It has no label. Give true_boundaries or true_mask, or a scan with the device's "
@@ -137,20 +137,20 @@ class MakeExamples:
         if truth.ilm_row.mean() < 0 or truth.rnfl_row.mean() > rows:
             raise UsageError("Its label lies outside the image. Give boundaries as pixel rows.")
         source = label_file(image.extra) or (
-            "drawn lines" if case.has_drawn_lines else ".vol lines"
+            "drawn lines" if record.has_drawn_lines else ".vol lines"
         )
 
-        pixels, frame = case.images[self._name], case.frames[self._name]
+        pixels, frame = prepared.inputs[self._name], record.frames[self._name]
         # The trace of a removed line would give the label away, so hide it among others.
-        if case.has_drawn_lines or rng.random() < method.settings.decoy_share:
+        if record.has_drawn_lines or rng.random() < method.settings.decoy_share:
             pixels, frame = method.prepare(_with_decoy_traces(scan, truth, rng))
         self._folder.save(number, {"image": pixels} | method.targets(truth, frame))
         if not label_file(image.extra):  # The device cannot be scored against itself.
-            case.device_lines = None
-        self._folder.save_case(number, case, truth)
+            prepared = prepared._replace(record=replace(record, device_lines=None))
+        self._folder.save_prepared(number, prepared, truth)
 
         label = truth.ilm_row.tobytes() + truth.rnfl_row.tobytes()
-        digest = _digest(f"{case.checksum}{case.geometry}".encode() + label)
+        digest = _digest(f"{record.checksum}{record.geometry}".encode() + label)
         return Labelled(number, _digest(scan.pixels.tobytes()), digest, source)
 
 

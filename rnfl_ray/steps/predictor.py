@@ -1,67 +1,58 @@
-"""Run models on prepared cases: on a GPU in half precision where there is one, else on the CPU."""
+"""Run the models' networks on prepared images, so that a fault costs only the image that has it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-import torch
-from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
 
+from rnfl_ray.core.errors import Finding
+from rnfl_ray.methods.base import Arrays
 from rnfl_ray.methods.model import Model
-from rnfl_ray.methods.networks.devices import best_device, on_best_device, to_network_input
-from rnfl_ray.methods.networks.weights import load_networks
-from rnfl_ray.steps.case import Case
-
-_GPU_BATCH = 64
+from rnfl_ray.methods.runtimes import Runtime, load_runtime
+from rnfl_ray.steps.record import Predictions, as_finding
 
 
 class Predictor:
-    def __init__(self, models: Iterable[Model], dtype: torch.dtype | None = None) -> None:
-        self._device = best_device()
-        self._on_gpu = self._device.type == "cuda"
-        self._dtype = dtype or (torch.float16 if self._on_gpu else torch.float32)
-        self._models = list(models)
-        self._networks: dict[str, nn.Module] = {}
+    """Loads each network when its first image comes, because most runs have one modality."""
+
+    def __init__(self, models: Iterable[Model], *, use_gpu: bool = False, threads: int = 1) -> None:
+        self._models = {model.name: model for model in models}
+        self._use_gpu, self._threads = use_gpu, threads
+        self._runtimes: dict[str, Runtime] = {}
 
     def load_all(self) -> None:
-        """Otherwise a network is built when its first image comes: most runs have one modality."""
-        for model in self._models:
-            self._network(model)
+        for name in self._models:
+            self._runtime(name)
 
-    @torch.inference_mode()
-    def predict(self, cases: Sequence[Case]) -> None:
-        """Replace each case's network inputs by the predictions."""
-        for model in self._models:
-            waiting = [case for case in cases if model.name in case.images]
-            size = _GPU_BATCH if self._on_gpu else model.method.cpu_batch
-            for start in range(0, len(waiting), size):
-                batch = waiting[start : start + size]
-                images = torch.from_numpy(np.stack([c.images.pop(model.name) for c in batch]))
-                inputs = to_network_input(images.to(self._device), self._precision(model))
-                outputs = model.method.predict(self._network(model), inputs)
-                arrays = {name: output.cpu().numpy() for name, output in outputs.items()}
-                for position, case in enumerate(batch):
-                    case.predictions[model.name] = {k: v[position] for k, v in arrays.items()}
+    def predict(self, images: Sequence[Mapping[str, np.ndarray]]) -> list[Predictions]:
+        """Each image is given as its `Prepared.inputs`."""
+        predictions: list[Predictions] = [{} for _ in images]
+        for name in self._models:
+            if places := [place for place, image in enumerate(images) if name in image]:
+                outcomes = _outcomes(self._runtime(name), [images[n][name] for n in places])
+                for place, outcome in zip(places, outcomes, strict=True):
+                    predictions[place][name] = outcome
+        return predictions
 
-    def _precision(self, model: Model) -> torch.dtype:
-        return self._dtype if model.method.half_precision else torch.float32
-
-    def _network(self, model: Model) -> nn.Module:
-        if model.name not in self._networks:
-            members = load_networks(model)
-            network = members if len(members) > 1 else members[0]
-            network = on_best_device(_with_norms_folded(network))
-            self._networks[model.name] = network.to(self._precision(model))
-        return self._networks[model.name]
+    def _runtime(self, name: str) -> Runtime:
+        if name not in self._runtimes:
+            model = self._models[name]
+            self._runtimes[name] = load_runtime(model, use_gpu=self._use_gpu, threads=self._threads)
+        return self._runtimes[name]
 
 
-def _with_norms_folded(network: nn.Module) -> nn.Module:
-    """Fold each plain batch normalisation into the convolution before it."""
-    for block in list(network.eval().modules()):
-        if isinstance(block, nn.Sequential):
-            for position in range(1, len(block)):
-                convolution, norm = block[position - 1], block[position]
-                if isinstance(convolution, nn.Conv2d) and type(norm) is nn.BatchNorm2d:
-                    block[position - 1] = fuse_conv_bn_eval(convolution, norm)
-                    block[position] = nn.Identity()
-    return network
+def stacked_inputs(inputs: Sequence[np.ndarray]) -> np.ndarray:
+    """A batch as the runtimes take it, in which a grey image has no axis of channels."""
+    batch = np.stack(inputs)
+    return batch[..., 0] if batch.shape[3:] == (1,) else batch
+
+
+def _outcomes(runtime: Runtime, inputs: list[np.ndarray]) -> list[Arrays | Finding]:
+    """If a batch fails, its halves are tried apart, until the image at fault stands alone."""
+    try:
+        outputs = runtime(stacked_inputs(inputs))
+        return [{name: values[n] for name, values in outputs.items()} for n in range(len(inputs))]
+    except Exception as error:
+        if len(inputs) == 1:
+            return [as_finding(error)]
+    half = len(inputs) // 2
+    return _outcomes(runtime, inputs[:half]) + _outcomes(runtime, inputs[half:])

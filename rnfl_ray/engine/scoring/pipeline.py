@@ -1,109 +1,135 @@
-"""Lay the scoring workers out on a Ray cluster, and again whenever part of it is lost."""
+"""Lay the scoring stages out on a Ray cluster, and again whenever part of it is lost."""
 
 import logging
-from collections.abc import Generator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
+import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
 from ray.exceptions import RayError
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
+from rnfl_ray.engine.capacity import Capacity, free_capacity
 from rnfl_ray.engine.cluster import ray_session
-from rnfl_ray.engine.scoring.capacity import Capacity, free_capacity
-from rnfl_ray.engine.scoring.workers import (
-    MeasureAndStore,
-    Predict,
-    Prepare,
-    Unpack,
-    plan_blocks,
-)
-from rnfl_ray.engine.streaming import Stage, block_size, stream_blocks
-from rnfl_ray.methods.model import Model
+from rnfl_ray.engine.monitor import Monitor
+from rnfl_ray.engine.scoring.stages import PartSink, Predict, Prepare, Unpack
+from rnfl_ray.engine.scoring.workers import BYTES_PER_BLOCK, plan_blocks
+from rnfl_ray.engine.streaming import block_size, dataset_of, watched
 from rnfl_ray.results.part_writer import PartWriter
 from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.requests import without_secrets
+from rnfl_ray.steps.chain import Steps
 
 # Starting an actor costs about as much as scoring this many images, and starting a node this many.
 _IMAGES_PER_ACTOR = 100
 _IMAGES_PER_NEW_NODE = 20_000
 _ACTORS_PER_GPU = 2
 _FRUITLESS_TRIES = 3
+_SMALLEST_BLOCK_BYTES = 2**20
 
 
 def score_on_ray(
-    tasks: list[Task],
-    models: list[Model],
+    tasks: Sequence[Task],
+    steps: Steps,
     options: Stated,
     writer: PartWriter,
     address: str | None,
+    gpus: int | None,
     log: str,
-) -> Generator[list[int], None, None]:
-    """Yield the numbers of tasks as their rows are stored.
+    show: Callable[[int], None],
+) -> set[str]:
+    """Score every task, calling `show` with how many are done. Returns the workers' notes.
 
-    Ray would restart a lost actor, but waits for ever if its node is gone and the others are full.
-    So a loss ends the stream, and a new one takes what is left, sized for the cluster as it is.
+    A loss ends the stream, and a new one takes what is left, sized for the cluster as it then is.
     """
+    done: set[int] = set()
+    notes: set[str] = set()
     with ray_session(log, address) as is_ours:
         fruitless = 0
-        while tasks:
-            capacity = free_capacity()
-            # A cloud may have no GPU to give. Then the next try does without.
-            if capacity.can_add_gpus and len(tasks) >= _IMAGES_PER_NEW_NODE and not fruitless:
-                capacity = replace(capacity, gpus=capacity.gpus or 1)
-            stages = plan_stages(tasks, models, options, writer, capacity, may_grow=not is_ours)
-            blocks = plan_blocks(tasks, block_size(len(tasks), capacity.cores))
-            done: set[int] = set()
+        while left := [task for task in tasks if task.number not in done]:
+            is_large = len(left) >= _IMAGES_PER_NEW_NODE
+            capacity = free_capacity(gpus, gpu_is_worth_a_node=is_large and not is_ours)
+            monitor, before, cause = Monitor(), len(done), "no file was finished"
+            write = _pipeline(left, steps, options, writer, monitor, capacity, not is_ours)
             try:
-                for numbers in stream_blocks(blocks, stages):
-                    done.update(numbers)
-                    yield numbers
-                return
+                with closing(watched(write, monitor)) as reports:
+                    for news in reports:
+                        done.update(news.done)
+                        notes |= news.notes
+                        show(len(done))
             except (RayError, ExecutionTimeoutError) as error:
                 logging.getLogger("ray.data").warning("Starting over with what is left: %s", error)
-                fruitless = 0 if done else fruitless + 1
-                if fruitless == _FRUITLESS_TRIES:
-                    cause = without_secrets(str(error).strip().splitlines()[-1])
-                    raise UsageError(
-                        f"Ray's workers keep failing ({cause}). See {without_secrets(log)}. "
-                        "What was scored is kept for the next run."
-                    ) from error
-            tasks = [task for task in tasks if task.number not in done]
+                cause = str(error).strip().splitlines()[-1]
+            fruitless = 0 if len(done) > before else fruitless + 1
+            if fruitless == _FRUITLESS_TRIES:
+                message = f"Ray's workers keep failing ({cause}). See {log}."
+                raise UsageError(without_secrets(f"{message} What was scored is kept."))
+    return notes
 
 
-def plan_stages(
+def _pipeline(
     tasks: list[Task],
-    models: list[Model],
+    steps: Steps,
     options: Stated,
     writer: PartWriter,
+    monitor: Monitor,
     capacity: Capacity,
     may_grow: bool,
-) -> list[Stage]:
+) -> Callable[[], None]:
     """Any stage may be the slow one, so each has enough actors to fill the idle cores.
 
     They reserve fractions of a core, which always fit: whole ones would deadlock a laptop.
     """
-    cores, worthwhile = capacity.cores, -(-len(tasks) // _IMAGES_PER_ACTOR)
+    cores, gpus, light = capacity.cores, capacity.gpus, steps.without_weights()
+    worthwhile, size = -(-len(tasks) // _IMAGES_PER_ACTOR), block_size(len(tasks), cores)
+    on_cpu_nodes: dict[str, Any] = {}
+    if capacity.avoided_nodes:
+        avoided = ",".join(capacity.avoided_nodes)
+        on_cpu_nodes["label_selector"] = {"ray.io/node-id": f"!in({avoided})"}
 
-    def stage(worker: type, arguments: tuple, actors: int, cpus: float, gpus: float = 0) -> Stage:
-        ray_options: dict[str, Any] = {"max_restarts": 0}
-        if capacity.avoided_nodes and not gpus:
-            nodes = ",".join(capacity.avoided_nodes)
-            ray_options["label_selector"] = {"ray.io/node-id": f"!in({nodes})"}
-        most = worthwhile if may_grow else 0
-        return Stage(worker, arguments, min(actors, worthwhile), cpus, gpus, most, ray_options)
+    def pool(actors: int, grows: bool = may_grow) -> ray.data.ActorPoolStrategy:
+        actors = min(actors, worthwhile)
+        return ray.data.ActorPoolStrategy(min_size=actors, max_size=worthwhile if grows else actors)
 
-    if capacity.gpus:
-        predict = stage(Predict, (models,), capacity.gpus * _ACTORS_PER_GPU, 0, 1 / _ACTORS_PER_GPU)
-    else:
-        predict = stage(Predict, (models,), cores, 0.3)
-    stages = [
-        stage(Prepare, (models, options), cores, 0.7 if capacity.gpus else 0.4),
-        predict,
-        stage(MeasureAndStore, (models, writer), -(-cores // 3), 0.2),
-    ]
-    if tars := {task.file.archive for task in tasks if task.file.is_streamed}:
-        unpack = stage(Unpack, (block_size(len(tasks), cores),), min(len(tars), cores), 0.05)
-        stages.insert(0, replace(unpack, most_actors=0))
-    return stages
+    in_tars = [task for task in tasks if task.file.is_streamed]
+    files = dataset_of("task", plan_blocks(tasks, size), _tar_block_bytes(in_tars, size))
+    if in_tars:
+        files = files.map_batches(
+            Unpack,
+            fn_constructor_args=(monitor, size),
+            compute=pool(min(len({task.file.archive for task in in_tars}), cores), grows=False),
+            num_cpus=0.05,
+            **on_cpu_nodes,
+        )
+    images = files.map_batches(
+        Prepare,
+        fn_constructor_args=(monitor, light, options),
+        compute=pool(cores),
+        num_cpus=0.7 if gpus else 0.4,
+        **on_cpu_nodes,
+    )
+    predicted = images.map_batches(
+        Predict,
+        fn_constructor_args=(monitor, [ray.put(model) for model in steps.models.values()]),
+        batch_size=size,
+        compute=pool(gpus * _ACTORS_PER_GPU, grows=False) if gpus else pool(cores),
+        num_cpus=0 if gpus else 0.3,
+        num_gpus=1 / _ACTORS_PER_GPU if gpus else 0,
+    )
+    return partial(
+        predicted.write_datasink,
+        PartSink(monitor, light, writer),
+        ray_remote_args={"num_cpus": 0.1, "max_retries": _FRUITLESS_TRIES} | on_cpu_nodes,
+        concurrency=None if may_grow else -(-cores // 3),
+    )
+
+
+def _tar_block_bytes(in_tars: list[Task], files_per_block: int) -> int | None:
+    """Ray passes a tar's members on while it is still being read only if blocks have a size."""
+    if not in_tars:
+        return None
+    usual = files_per_block * sum(task.size for task in in_tars) // len(in_tars)
+    return max(min(usual, BYTES_PER_BLOCK) * 3 // 4, _SMALLEST_BLOCK_BYTES)

@@ -1,118 +1,93 @@
-"""The kinds of actor that score images. Each takes a block of work and passes it on."""
+"""The work on a block of files before and after the networks, with or without Ray."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.engine.isolation import IsolatedSteps, failed_case
-from rnfl_ray.methods.model import Model
+from rnfl_ray.engine.decoding import Decoder
 from rnfl_ray.results.part_writer import PartWriter
 from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.requests import overlapped
 from rnfl_ray.sources.stored import read_in_one_pass
-from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
+from rnfl_ray.steps.record import Predictions, Prepared, Record
 
-# The members of a compressed tar travel with their bytes, through Ray's memory.
-_BYTES_PER_BLOCK = 48 * 2**20
+# The members of a compressed tar travel with their bytes, so a block of them is kept to this size.
+BYTES_PER_BLOCK = 32 * 2**20
+
+File = tuple[Task, bytes | ImageError | None]
+"""A task with its file's bytes, or with why they cannot be read. None if they are still to read."""
 
 
-Work = tuple[Task, list[Case]]
+class Origin(NamedTuple):
+    """The file that an image came from, and how many images that file gave."""
+
+    task: Task
+    images: int
 
 
-def plan_blocks(tasks: Sequence[Task], most_tasks: int) -> list[list[Task]]:
+def plan_blocks(tasks: Sequence[Task], most_files: int) -> list[list[Task]]:
     """Only one worker can read a compressed tar, so all its members start out in one block."""
-    tars: dict[str, list[Task]] = {}
+    tars: dict[str, list[Task]] = defaultdict(list)
+    others: list[Task] = []
     for task in tasks:
-        if task.file.is_streamed:
-            tars.setdefault(task.file.archive, []).append(task)
-    others = (task for task in tasks if not task.file.is_streamed)
-    return [*tars.values(), *_in_blocks(others, most_tasks)]
+        (tars[task.file.archive] if task.file.is_streamed else others).append(task)
+    starts = range(0, len(others), most_files)
+    return [*tars.values(), *(others[start : start + most_files] for start in starts)]
 
 
-def _in_blocks(tasks: Iterable[Task], most_tasks: int) -> Iterator[list[Task]]:
-    block: list[Task] = []
-    carried = 0
+def unpack(tasks: list[Task], most_files: int) -> Iterator[list[File]]:
+    """Stream a compressed tar once, and deal its members out. Any other block passes as it is."""
+    if not tasks[0].file.is_streamed:
+        yield [(task, None) for task in tasks]
+        return
+    by_file = defaultdict(list)  # A manifest may list a file under two ids.
     for task in tasks:
-        block.append(task)
-        carried += task.size if task.content else 0
-        if len(block) >= most_tasks or carried >= _BYTES_PER_BLOCK:
+        by_file[task.file].append(task)
+    block: list[File] = []
+    for file, content in read_in_one_pass(by_file):
+        block += [(task, content) for task in by_file[file]]
+        if len(block) >= most_files or sum(task.size for task, _ in block) >= BYTES_PER_BLOCK:
             yield block
-            block, carried = [], 0
+            block = []
     if block:
         yield block
 
 
-class Unpack:
-    """Streams a compressed tar once, and deals its members out in blocks of the usual size."""
-
-    def __init__(self, most_tasks: int) -> None:
-        self._most_tasks = most_tasks
-
-    def __call__(self, tasks: list[Task]) -> Iterator[list[Task]]:
-        if not tasks[0].file.is_streamed:
-            return iter([tasks])
-        by_file = defaultdict(list)  # A manifest may list a file under two ids.
-        for task in tasks:
-            by_file[task.file].append(task)
-        unpacked = (
-            replace(task, content=content)
-            for file, content in read_in_one_pass(by_file)
-            for task in by_file[file]
-        )
-        return _in_blocks(unpacked, self._most_tasks)
+def prepare_files(
+    files: list[File], decoder: Decoder, options: Stated
+) -> Iterator[tuple[Origin, Prepared]]:
+    """Each image of each file. Threads read ahead while the decoder's process works."""
+    contents = overlapped(_content, files, size=lambda file: file[0].size)
+    for (task, _), content in zip(files, contents, strict=True):
+        images = decoder.prepare(content, task.stated, options, task.models)
+        yield from ((Origin(task, len(images)), image) for image in images)
 
 
-class Prepare:
-    """Threads read ahead while a child process decodes and prepares. Imports no torch."""
-
-    def __init__(self, models: Sequence[Model], options: Stated) -> None:
-        self._steps, self._options = IsolatedSteps(Steps(models)), options
-
-    def __call__(self, tasks: list[Task]) -> list[Work]:
-        contents = overlapped(_read, tasks, size=lambda task: task.size)
-        return [
-            (replace(task, content=None), self._cases(task, content))
-            for task, content in zip(tasks, contents, strict=True)
-        ]
-
-    def close(self) -> None:
-        self._steps.close()
-
-    def _cases(self, task: Task, content: bytes | ImageError) -> list[Case]:
-        if isinstance(content, ImageError):
-            return [failed_case(content.finding, task.stated, self._options)]
-        return self._steps.prepare(content, task.stated, self._options, task.models)
+def _content(file: File) -> bytes | ImageError:
+    task, content = file
+    return task.file.content() if content is None else content
 
 
-def _read(task: Task) -> bytes | ImageError:
-    return task.file.content() if task.content is None else task.content
+def measure_and_write(
+    images: Iterable[tuple[Origin, Record, Predictions]], steps: Steps, writer: PartWriter
+) -> list[int]:
+    """Write one part, and return the numbers of the tasks in it.
 
-
-class Predict:
-    def __init__(self, models: Sequence[Model]) -> None:
-        from rnfl_ray.steps.predictor import Predictor
-
-        self._predictor = Predictor(Steps(models).models.values())
-
-    def __call__(self, work: list[Work]) -> list[Work]:
-        self._predictor.predict([case for _, cases in work for case in cases])
-        return work
-
-
-class MeasureAndStore:
-    """Writes one part for each block, and returns the numbers of the tasks that are done."""
-
-    def __init__(self, models: Sequence[Model], writer: PartWriter) -> None:
-        writer.check_shared()
-        self._steps, self._writer = Steps(models), writer
-
-    def __call__(self, work: list[Work]) -> list[int]:
-        scored = [
-            (task, [self._steps.measure(case, name) for case in cases for name in task.models])
-            for task, cases in work
-        ]
-        self._writer.write(scored)
-        return [task.number for task, _ in work]
+    A file is written whole or not at all, because a rerun takes any row as the sign that its file
+    is done. So a file whose other images are in another block is left for the next try.
+    """
+    by_task = defaultdict(list)
+    for origin, record, predictions in images:
+        by_task[origin.task.number].append((origin, record, predictions))
+    scored = []
+    for found in by_task.values():
+        task, expected = found[0][0]
+        if len(found) == expected:
+            results = [steps.measure(r, p, name) for _, r, p in found for name in task.models]
+            scored.append((task, results))
+    if scored:
+        writer.write(scored)
+    return [task.number for task, _ in scored]

@@ -24,6 +24,7 @@ from rnfl_ray.engine.serving.deployments import BATCH, Generation, Predict, Prep
 from rnfl_ray.engine.serving.guard import RETRY_AFTER_S, Rules, Unavailable, key_digest
 from rnfl_ray.engine.serving.routes import make_app
 from rnfl_ray.methods.model import Model
+from rnfl_ray.steps.chain import Steps
 
 KEY_VARIABLE = "RNFL_API_KEY"
 _SHORTEST_KEY = 16
@@ -100,7 +101,8 @@ class Ingress:
     ) -> None:
         keep_replica_on_loopback()
         self.models, self._rules, self._prepare, self._predict = models, rules, prepare, predict
-        names = repr([(model.name, model.digest) for model in models])
+        self._steps = Steps(models)
+        names = repr([(name, self._steps.digest(name)) for name in self._steps.names])
         self._generation = Generation(hashlib.sha256(names.encode()).hexdigest())
         # Have the models loaded before the first request is let in.
         await asyncio.gather(self._ask(prepare, b"", Stated()), self._ask(predict, []))
@@ -109,8 +111,8 @@ class Ingress:
         return make_app(self, self._rules)
 
     async def score(self, data: bytes, options: Stated) -> list[Result]:
-        cases = await self._ask(self._prepare, data, options)
-        return await self._ask(self._predict, cases)
+        images = await self._ask(self._prepare, data, options)
+        return await self._ask(self._predict, images)
 
     async def draw(
         self, data: bytes, options: Stated, results: list[Result], kinds: set[str]
@@ -120,7 +122,8 @@ class Ingress:
     async def _ask(self, stage: DeploymentHandle, *arguments: Any) -> Any:
         answer = await _call(stage, self._generation, *arguments)
         if answer is None:
-            answer = await _call(stage, replace(self._generation, models=self.models), *arguments)
+            steps = self._steps if stage is self._predict else self._steps.without_weights()
+            answer = await _call(stage, replace(self._generation, steps=steps), *arguments)
         return answer
 
 

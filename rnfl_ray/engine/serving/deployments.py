@@ -6,28 +6,29 @@ redeployment mixes old and new replicas, one model's input never reaches another
 
 import asyncio
 import base64
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import cv2
+import ray
 from ray import serve
 
-from rnfl_ray.core.errors import Finding, Reason
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.schema import Result
-from rnfl_ray.engine.isolation import IsolatedSteps, Limits
+from rnfl_ray.engine.decoding import Decoder
+from rnfl_ray.engine.isolation import Allowance
 from rnfl_ray.engine.privacy import keep_replica_on_loopback
-from rnfl_ray.methods.model import Model
+from rnfl_ray.methods.runtimes import has_usable_gpu
 from rnfl_ray.review.overlay import overlay_png
 from rnfl_ray.review.panel import case_panel
-from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
-from rnfl_ray.steps.opening import open_cases
+from rnfl_ray.steps.opening import open_images
+from rnfl_ray.steps.predictor import Predictor
+from rnfl_ray.steps.record import Prepared
 
 BATCH = 16
-_DECODING_LIMITS = Limits(seconds=20, memory_bytes=2 * 2**30)
+_ALLOWANCE = Allowance(seconds=20, memory_bytes=2 * 2**30)
 _PICTURE_SIDE = 500
 _GENERATIONS_KEPT = 2
 
@@ -39,7 +40,8 @@ class Generation:
     """One deployment's set of models."""
 
     key: str
-    models: Sequence[Model] | None = None
+    steps: Steps | None = None
+    """Sent only to a replica that has asked for them."""
 
 
 class _Loaded(Generic[T]):
@@ -50,32 +52,32 @@ class _Loaded(Generic[T]):
         self._built: dict[str, T] = {}
 
     def get(self, generation: Generation) -> T | None:
-        if generation.key not in self._built and generation.models:
-            self._built[generation.key] = self._build(Steps(generation.models))
+        if generation.key not in self._built and generation.steps:
+            self._built[generation.key] = self._build(generation.steps)
             for key in list(self._built)[:-_GENERATIONS_KEPT]:
                 self._close(self._built.pop(key))
         return self._built.get(generation.key)
 
 
 class Prepare:
-    """Decodes and prepares, in a child process with limits on time and memory. Imports no torch."""
+    """Decodes and prepares, in a child process with limits on time and memory."""
 
     def __init__(self) -> None:
         keep_replica_on_loopback()
         cv2.setNumThreads(1)
-        self._loaded = _Loaded(lambda s: IsolatedSteps(s, _DECODING_LIMITS), IsolatedSteps.close)
+        self._loaded = _Loaded(lambda steps: Decoder(steps, _ALLOWANCE), Decoder.close)
         self._turn = asyncio.Lock()
 
     async def __call__(
         self, generation: Generation, data: bytes, options: Stated
-    ) -> list[Case] | None:
-        """None asks for the generation's models."""
+    ) -> list[Prepared] | None:
+        """If this replica lacks the generation's models, it answers None to ask for them."""
 
-        def prepare() -> list[Case] | None:
-            steps = self._loaded.get(generation)
-            return steps.prepare(data, Stated(), options) if steps else None
+        def prepare() -> list[Prepared] | None:
+            decoder = self._loaded.get(generation)
+            return decoder.prepare(data, Stated(), options) if decoder else None
 
-        async def in_turn() -> list[Case] | None:
+        async def in_turn() -> list[Prepared] | None:
             async with self._turn:
                 return await asyncio.to_thread(prepare)
 
@@ -93,8 +95,8 @@ def _draw(
 ) -> dict[str, list[str | None]]:
     # Only a file that has been decoded safely once is decoded here again.
     measured = any(result.row["status"] in ("ok", "review") for result in results)
-    opened = open_cases(data, Stated(), options, _PICTURE_SIDE) if measured else []
-    images = {case.part: image for case, image in opened}
+    opened = open_images(data, Stated(), options, _PICTURE_SIDE) if measured else []
+    images = {record.part: image for record, image in opened}
     drawn: dict[str, list[str | None]] = {kind: [] for kind in kinds}
     for result in results:
         parts = (result.row, result.profile, images.get(result.row["part"]))
@@ -110,10 +112,10 @@ class Predict:
     """Runs the networks on whatever requests are waiting, and measures."""
 
     def __init__(self) -> None:
-        from rnfl_ray.steps.predictor import Predictor
+        use_gpu = bool(ray.get_gpu_ids()) and has_usable_gpu()
 
         def build(steps: Steps) -> tuple[Steps, Predictor]:
-            predictor = Predictor(steps.models.values())
+            predictor = Predictor(steps.models.values(), use_gpu=use_gpu)
             predictor.load_all()
             return steps, predictor
 
@@ -123,39 +125,29 @@ class Predict:
     # Without any wait, a lone request pays nothing, and a batch forms while the last one runs.
     @serve.batch(max_batch_size=BATCH, batch_wait_timeout_s=0)  # type: ignore[arg-type]
     async def __call__(  # type: ignore[misc]
-        self, generations: list[Generation], requests: list[list[Case]]
+        self, generations: list[Generation], requests: list[list[Prepared]]
     ) -> list[list[Result] | None]:
         """For each request its results, or None to ask for the generation's models."""
         return await asyncio.to_thread(self._score, generations, requests)
 
     def _score(
-        self, generations: list[Generation], requests: list[list[Case]]
+        self, generations: list[Generation], requests: list[list[Prepared]]
     ) -> list[list[Result] | None]:
         answers: list[list[Result] | None] = [None] * len(requests)
         for generation in {g.key: g for g in sorted(generations, key=_has_models)}.values():
             if loaded := self._loaded.get(generation):
                 steps, predictor = loaded
                 mine = [n for n, other in enumerate(generations) if other.key == generation.key]
-                _predict_apart_if_need_be(predictor, [case for n in mine for case in requests[n]])
+                inputs = [image.inputs for n in mine for image in requests[n]]
+                predictions = iter(predictor.predict(inputs))
                 for n in mine:
-                    answers[n] = [row for case in requests[n] for row in steps.results(case)]
+                    answers[n] = [
+                        result
+                        for image in requests[n]
+                        for result in steps.results(image.record, next(predictions))
+                    ]
         return answers
 
 
 def _has_models(generation: Generation) -> bool:
-    return generation.models is not None
-
-
-def _predict_apart_if_need_be(predictor: Any, cases: list[Case]) -> None:
-    """One request must not fail another."""
-    inputs = [dict(case.images) for case in cases]
-    try:
-        predictor.predict(cases)
-    except Exception as error:
-        logging.getLogger(__name__).exception("A batch failed")
-        for case, images in zip(cases, inputs, strict=True):
-            case.images = images
-            if len(cases) > 1:
-                _predict_apart_if_need_be(predictor, [case])
-            else:
-                case.failure = Finding(Reason.INTERNAL_ERROR, f"The network failed ({error!r}).")
+    return generation.steps is not None

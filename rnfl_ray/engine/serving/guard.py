@@ -15,7 +15,7 @@ from rnfl_ray.core.errors import Reason
 
 RETRY_AFTER_S = 1
 UPLOAD_SECONDS = 30
-_PROTECTED = ("/v1/", "/metrics")
+_OPEN = ("", "/", "/healthz", "/openapi.json", "/page.js", "/page.css", "/panel.css")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ class Guard:
         is_upload = scope["method"] == "POST"
         self._running += is_upload
         try:
-            if scope["path"].startswith(_PROTECTED):
+            # Beside another application, ours is served under a prefix.
+            if scope["path"].removeprefix(scope.get("root_path", "")) not in _OPEN:
                 self._check_sender(scope)
             if is_upload:
                 if self._running > self._rules.max_requests:

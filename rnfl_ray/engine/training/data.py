@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import pandas as pd
@@ -11,13 +12,12 @@ from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.progress import Progress
 from rnfl_ray.core.schema import Row
-from rnfl_ray.engine.cluster import cores_and_gpus
-from rnfl_ray.engine.streaming import Stage, stream
+from rnfl_ray.engine.training.example_stream import make_examples
 from rnfl_ray.methods.base import Method
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.photo_method import PhotoMethod
 from rnfl_ray.sources.inputs import Input
-from rnfl_ray.steps.examples import ExampleFolder, Labelled, MakeExamples, Wanted
+from rnfl_ray.steps.examples import ExampleFolder, Labelled, MakeExample, Wanted
 from rnfl_ray.steps.photo_labels import photo_labels
 
 _PROBLEMS_SHOWN = 5
@@ -61,19 +61,18 @@ def prepare_examples(
     """Fill the folder: the images are numbered first, then the method's simulated scans."""
     items = [Wanted(number, image, labels[number]) for number, image in enumerate(images)]
     items += [Wanted(len(images) + number) for number in range(model.method.simulated_scans)]
-    arguments = (model, options, folder, seed)
-    stage = Stage(MakeExamples, arguments, min(cores_and_gpus()[0], len(items)), cpus=0.9)
     labelled, problems, done = [], [], 0
-    for made in stream(items, [stage]):
-        labelled += [scan for scan in made if isinstance(scan, Labelled)]
-        problems += [problem for problem in made if isinstance(problem, str)]
-        done += len(made)
-        progress("Preparing", done, len(items))
-        if problems and len(labelled) + len(problems) == len(images):
-            shown = "\n".join(sorted(problems)[:_PROBLEMS_SHOWN])
-            raise UsageError(
-                f"{len(problems)} of {len(images)} images cannot be trained on:\n{shown}"
-            )
+    with closing(make_examples(items, MakeExample(model, options, folder, seed))) as blocks:
+        for made in blocks:
+            labelled += [scan for scan in made if isinstance(scan, Labelled)]
+            problems += [problem for problem in made if isinstance(problem, str)]
+            done += len(made)
+            progress("Preparing", done, len(items))
+            if problems and len(labelled) + len(problems) >= len(images):
+                shown = "\n".join(sorted(problems)[:_PROBLEMS_SHOWN])
+                raise UsageError(
+                    f"{len(problems)} of {len(images)} images cannot be trained on:\n{shown}"
+                )
     labelled.sort(key=lambda scan: scan.number)
     return labelled
 

@@ -8,18 +8,18 @@ import pandas as pd
 
 from rnfl_ray.core.scan import Boundaries
 from rnfl_ray.core.schema import GLOBAL
+from rnfl_ray.engine.in_process import local_predictor
 from rnfl_ray.methods.model import Model
 from rnfl_ray.results.store import Store
 from rnfl_ray.sources.files import write_bytes
 from rnfl_ray.sources.inputs import Input, listed_row
 from rnfl_ray.sources.manifests.boundary_files import format_boundaries
 from rnfl_ray.stats.splits import Split
-from rnfl_ray.steps.case import Case
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.examples import ExampleFolder
-from rnfl_ray.steps.predictor import Predictor
+from rnfl_ray.steps.record import Predictions, Record
 
-_CASES_AT_ONCE = 64
+_IMAGES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class HeldOut:
     number: int
     image: Input
     fold: str
-    case: Case
+    record: Record
+    predictions: Predictions
     truth: Boundaries | None
     """The boundaries that training took as a scan's label."""
 
@@ -37,13 +38,22 @@ class HeldOut:
 def predict_held_out(
     model: Model, split: Split, images: Sequence[Input], examples: ExampleFolder
 ) -> list[HeldOut]:
-    predictor = Predictor(Steps([model]).models.values())
+    predictor = local_predictor(Steps([model]))
     predicted = []
-    for start in range(0, len(split.held_out), _CASES_AT_ONCE):
-        numbers = split.held_out[start : start + _CASES_AT_ONCE]
-        batch = [HeldOut(n, images[n], split.name, *examples.load_case(n)) for n in numbers]
-        predictor.predict([held.case for held in batch])
-        predicted += batch
+    for start in range(0, len(split.held_out), _IMAGES_AT_ONCE):
+        numbers = split.held_out[start : start + _IMAGES_AT_ONCE]
+        prepared, truths = zip(*map(examples.load_prepared, numbers), strict=True)
+        batch = zip(
+            numbers,
+            prepared,
+            predictor.predict([image.inputs for image in prepared]),
+            truths,
+            strict=True,
+        )
+        predicted += [
+            HeldOut(number, images[number], split.name, image.record, predictions, truth)
+            for number, image, predictions, truth in batch
+        ]
     return predicted
 
 
@@ -51,9 +61,11 @@ def labelled_rows(model: Model, predicted: Sequence[HeldOut]) -> pd.DataFrame:
     """Each image's row with its `fold`, `subject` and labels, for calibration."""
     steps, rows = Steps([model]), []
     for held in predicted:
-        row = steps.measure(held.case, model.name).row | {"subject": held.image.id}
+        row = steps.measure(held.record, held.predictions, model.name).row | {
+            "subject": held.image.id
+        }
         row |= held.image.extra | {"fold": held.fold}
-        if held.truth and (scale := held.case.geometry.axial_um_per_px):
+        if held.truth and (scale := held.record.geometry.axial_um_per_px):
             row[f"true_{GLOBAL}"] = held.truth.thickness_px.mean() * scale
         rows.append(row)
     return pd.DataFrame(rows)
@@ -65,10 +77,12 @@ def write_held_out(folder: Path, predicted: Sequence[HeldOut], models: dict[str,
     store.check_writable()
     steps = {fold: Steps([model]) for fold, model in models.items()}
     listing = []
-    for start in range(0, len(predicted), _CASES_AT_ONCE):
+    for start in range(0, len(predicted), _IMAGES_AT_ONCE):
         results = []
-        for held in predicted[start : start + _CASES_AT_ONCE]:
-            results.append(steps[held.fold].measure(held.case, models[held.fold].name))
+        for held in predicted[start : start + _IMAGES_AT_ONCE]:
+            results.append(
+                steps[held.fold].measure(held.record, held.predictions, models[held.fold].name)
+            )
             results[-1].row["result_key"] = key = str(held.number)
             extra = held.image.extra | {"fold": held.fold}
             if held.truth:

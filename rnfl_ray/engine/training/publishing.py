@@ -1,9 +1,11 @@
 """After training: score what was held out, calibrate, evaluate, log and register."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rnfl_ray.core.schema import GLOBAL
@@ -26,6 +28,9 @@ from rnfl_ray.stats.calibration import calibrate, label_errors
 from rnfl_ray.stats.evaluation import evaluate
 from rnfl_ray.stats.splits import Split
 from rnfl_ray.steps.examples import ExampleFolder
+from rnfl_ray.steps.predictor import stacked_inputs
+
+_IMAGES_TO_CHECK = 4
 
 
 @dataclass(frozen=True)
@@ -94,12 +99,21 @@ def publish(run: Run, experiment: Experiment, fitted: dict[str, Fitted]) -> Trai
     for split in experiment.to_train:
         _log_fold(run, split, fitted[split.name], rows[rows.fold == split.name])
 
-    model = export_graph(replace(model, weights=weights_of(experiment.members)))
+    model = replace(model, weights=weights_of(experiment.members))
+    model = export_graph(model, _some_inputs(experiment))
     model = replace(model, card=write_card(model, experiment.facts, headlines, rows))
     model.save(folder / "model")
     version = register_model(run.client, run.id, model, folder / "model")
     reference = f"models:/{model.name}/{version}"
     return Trained(reference, run.id, folder, experiment.facts, evaluations)
+
+
+def _some_inputs(experiment: Experiment) -> np.ndarray | None:
+    """A few of the user's own images, on which the exported graph must agree with torch."""
+    prepared = (experiment.examples.load_prepared(n)[0] for n in range(len(experiment.images)))
+    inputs = (image.inputs.get(experiment.model.name) for image in prepared)
+    found = list(islice((pixels for pixels in inputs if pixels is not None), _IMAGES_TO_CHECK))
+    return stacked_inputs(found) if found else None
 
 
 def _log_output(run: Run, out: Path, figures: dict[str, float]) -> None:

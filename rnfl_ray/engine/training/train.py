@@ -1,5 +1,7 @@
 """From a labelled manifest to a registered model."""
 
+from __future__ import annotations
+
 import hashlib
 import re
 import shutil
@@ -8,14 +10,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from rnfl_ray import __version__
 from rnfl_ray.core.errors import UsageError
+from rnfl_ray.core.extras import require_extra
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.progress import Progress, no_progress
+from rnfl_ray.engine.capacity import free_capacity
 from rnfl_ray.engine.cluster import ray_session
 from rnfl_ray.engine.models import resolve_model
 from rnfl_ray.engine.training.data import (
@@ -25,18 +29,18 @@ from rnfl_ray.engine.training.data import (
     prepare_examples,
     subjects_and_groups,
 )
-from rnfl_ray.engine.training.fitting import check_workers, fit_all
-from rnfl_ray.engine.training.publishing import Experiment, Trained, publish
-from rnfl_ray.engine.training.tracking import tracked_run
 from rnfl_ray.methods.base import Method
 from rnfl_ray.methods.lookup import make_method
 from rnfl_ray.methods.model import Model, shipped_names
-from rnfl_ray.methods.networks.loop import Job
-from rnfl_ray.methods.networks.weights import Weights, load_networks
 from rnfl_ray.sources.files import Location, home_folder
 from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.stats.splits import Split, plan_splits
 from rnfl_ray.steps.examples import ExampleFolder
+
+if TYPE_CHECKING:
+    from rnfl_ray.engine.training.publishing import Trained
+    from rnfl_ray.methods.networks.loop import Job
+    from rnfl_ray.methods.networks.weights import Weights
 
 
 def train(
@@ -62,6 +66,13 @@ def train(
 
     With `one_fold`, only the first fold is trained, and its network is the one registered.
     """
+    require_extra("train", "Training")
+    # These import torch, which only that extra installs.
+    from rnfl_ray.engine.training.fitting import check_workers, fit_all
+    from rnfl_ray.engine.training.publishing import Experiment, publish
+    from rnfl_ray.engine.training.tracking import tracked_run
+    from rnfl_ray.methods.networks.loop import Job
+
     _check_arguments(name, folds, test_share, workers, seed)
     options = Stated.parse(None, axial_um_per_px, device, scan_order)
     start = resolve_model(start_from) if start_from else None
@@ -79,6 +90,7 @@ def train(
         splits, refit = splits[:1], replace(splits[0], held_out=refit.held_out)
 
     with _work_folder(name) as (work, examples), ray_session(str(work / "ray.log"), address):
+        free_capacity()  # A cluster without workers is asked for one.
         check_workers(workers)
         labelled = prepare_examples(images, labels, model, options, examples, seed, progress)
         check_subjects(images, labelled, scans)
@@ -113,6 +125,8 @@ def train(
 
 def _starting_point(method: Method, start: Model | None) -> tuple[list[Weights | None], str]:
     """First weights for the networks to take in turn, and words for where they are from."""
+    from rnfl_ray.methods.networks.weights import load_networks
+
     if start is None:
         weights = method.pretrained_weights()
         is_pretrained = getattr(method.settings, "pretrained", False)

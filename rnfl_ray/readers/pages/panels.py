@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from rnfl_ray.core.geometry import SPECTRALIS_ROWS
 
@@ -174,7 +173,8 @@ def _steps(values: np.ndarray, reach: int) -> np.ndarray:
 
 def _edges(values: np.ndarray, strength: np.ndarray) -> list[int]:
     """The exact row of the step at each peak of `strength`."""
-    peaks = np.flatnonzero((strength > 0) & (strength == maximum_filter1d(strength, 5)))
+    strongest_near = cv2.dilate(strength[:, None], np.ones((5, 1)))[:, 0]
+    peaks = np.flatnonzero((strength > 0) & (strength == strongest_near))
     return sorted({_sharpest(values, peak) for peak in peaks.tolist()})
 
 

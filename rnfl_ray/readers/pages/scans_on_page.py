@@ -1,14 +1,13 @@
 """From a screenshot or a PDF to the one or two scans on it, or to a refusal."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason
 from rnfl_ray.core.eye import Eye
-from rnfl_ray.core.photo import Photo
-from rnfl_ray.core.scan import Scan
+from rnfl_ray.core.image import Transform
+from rnfl_ray.core.scan import Scan, Source
 from rnfl_ray.readers.pages.eye_labels import Label, eyes_by_labels, find_labels, names_both_eyes
 from rnfl_ray.readers.pages.panels import (
     Box,
@@ -18,40 +17,20 @@ from rnfl_ray.readers.pages.panels import (
     may_be_page,
     whole_scan_rows,
 )
-from rnfl_ray.readers.pdf import PdfPage, render_pages
 
 _REMEDY = "Export each circle scan as a file of its own."
 
 
-@dataclass(frozen=True)
-class Found:
-    """One image out of a file."""
-
-    image: Scan | Photo
-    findings: list[Finding] = field(default_factory=list)
-    part: Eye | None = None
-    """Which of a page's two scans it is."""
-    has_own_pixels: bool = True
-    """If not, they are those of our rendering, for which nobody can have stated a scale."""
-
-
-def scans_in_image(scan: Scan) -> list[Found]:
-    """A bare scan stays as it is."""
-    pixels = scan.pixels
-    if scan.geometry.axial_um_per_px or not may_be_page(pixels):
-        return [Found(scan)]
+def scans_in_picture(picture: Scan) -> list[Scan]:
+    """The scans on a screenshot. A picture of nothing but a scan stays as it is."""
+    pixels = picture.pixels
+    if picture.geometry.axial_um_per_px or not may_be_page(pixels):
+        return [picture]
     boxes = find_scans(pixels)
     if _is_bare(pixels, boxes):
-        return [Found(scan)]
-    found = [_cut_out(replace(scan, pixels=box.cut(pixels))) for box in boxes]
-    return _with_eyes(found, [(0, box) for box in boxes], [pixels])
-
-
-def scans_in_pdf(data: bytes) -> list[Found]:
-    pages = render_pages(data)
-    places = [(n, box) for n, page in enumerate(pages) for box in find_scans(page.pixels)]
-    found = [_at_stored_size(pages[n], box) for n, box in places]
-    return _with_eyes(found, places, [page.pixels for page in pages])
+        return [picture]
+    scans = [placed_at(replace(picture, pixels=box.cut(pixels)), box) for box in boxes]
+    return with_eyes(scans, [(0, box) for box in boxes], [pixels])
 
 
 def _is_bare(pixels: np.ndarray, boxes: list[Box]) -> bool:
@@ -73,36 +52,21 @@ def _is_whole(box: Box) -> bool:
     return whole_scan_rows(box.height, box.width) is not None
 
 
-def _cut_out(scan: Scan) -> Found:
-    scan = replace(scan, pixels=np.ascontiguousarray(scan.pixels))
-    if whole_scan_rows(*scan.pixels.shape[:2]):
-        return Found(scan)
+def placed_at(scan: Scan, box: Box) -> Scan:
+    """A scan that was cut out of a page, with its place there and any doubt about its shape."""
+    rows, columns = scan.pixels.shape[:2]
+    to_page = Transform(box.width / columns, box.height / rows, box.left, box.top)
+    scan = replace(scan, pixels=np.ascontiguousarray(scan.pixels), to_source=to_page)
+    if whole_scan_rows(rows, columns):
+        return scan
     message = "The scan on the page may be cropped or stretched. Check that the circle is whole."
-    return Found(scan, [Finding(Reason.OPEN_ENDS, message)])
+    return replace(scan, findings=(*scan.findings, Finding(Reason.OPEN_ENDS, message)))
 
 
-def _at_stored_size(page: PdfPage, box: Box) -> Found:
-    """Undo the zoom, and any stretch, with which the PDF places the scan's picture."""
-    for picture in reversed(page.pictures):
-        placed = Box(picture.left, picture.top, picture.right, picture.bottom)
-        margins = np.subtract(box, placed) * [1, 1, -1, -1] / box.width
-        if margins.min() < -0.02:
-            continue
-        if margins.max() < 0.02 and min(placed) >= 0:  # A frame may cover its outermost pixels.
-            box = placed
-        columns = round(box.width * picture.stored_columns / placed.width)
-        rows = round(box.height * picture.stored_rows / placed.height)
-        if 0 < rows * columns <= 16 * box.width * box.height:
-            size = (columns, whole_scan_rows(rows, columns, 0.005) or rows)
-            pixels = cv2.resize(box.cut(page.pixels), size, interpolation=cv2.INTER_AREA)
-            return _cut_out(Scan(pixels))
-    return replace(_cut_out(Scan(box.cut(page.pixels))), has_own_pixels=False)
-
-
-def _with_eyes(
-    found: list[Found], places: list[tuple[int, Box]], pages: list[np.ndarray]
-) -> list[Found]:
-    """`places` has each scan's page and box."""
+def with_eyes(
+    found: list[Scan], places: list[tuple[int, Box]], pages: list[np.ndarray]
+) -> list[Scan]:
+    """Tell two scans apart by the printed labels. `places` has each scan's page and box."""
     if not found:
         raise _not_understood("No grey B-scan, bright on dark, was found on the page.")
     if len(found) > 2:
@@ -122,12 +86,10 @@ def _with_eyes(
     if not names_both_eyes(labels, places[0][1].width / 2):
         return found
     message = "The page is laid out for two eyes, and one B-scan was found. Check the page."
-    return [
-        replace(found[0], findings=[Finding(Reason.EYE_UNCONFIRMED, message), *found[0].findings])
-    ]
+    return [_unconfirmed(found[0], message)]
 
 
-def _two_eyes(found: list[Found], boxes: list[Box], labels: list[Label]) -> list[Found]:
+def _two_eyes(found: list[Scan], boxes: list[Box], labels: list[Label]) -> list[Scan]:
     first, second = boxes
     readings = eyes_by_labels(first, second, labels)
     if readings in ({(Eye.OD, Eye.OS)}, {(Eye.OS, Eye.OD)}):
@@ -138,16 +100,19 @@ def _two_eyes(found: list[Found], boxes: list[Box], labels: list[Label]) -> list
         "No labels OD and OS could be read, so the eye is unknown. The id only follows the custom "
         "of printing the right eye on the left. Check the page."
     )
-    doubt = Finding(Reason.EYE_UNCONFIRMED, message)
     return [
-        _as_part(replace(one, findings=[doubt, *one.findings]), part, None)
+        _as_part(_unconfirmed(one, message), part, None)
         for one, part in zip(found, Eye, strict=True)
     ]
 
 
-def _as_part(found: Found, part: Eye, eye: Eye | None) -> Found:
-    geometry = replace(found.image.geometry, eye=eye)
-    return replace(found, image=replace(found.image, geometry=geometry), part=part)
+def _as_part(scan: Scan, part: Eye, eye: Eye | None) -> Scan:
+    geometry = replace(scan.geometry, eye=eye, eye_source=Source.PAGE)
+    return replace(scan, geometry=geometry, part=part)
+
+
+def _unconfirmed(scan: Scan, message: str) -> Scan:
+    return replace(scan, findings=(Finding(Reason.EYE_UNCONFIRMED, message), *scan.findings))
 
 
 def _is_usual_layout(left: Box, right: Box, labels: list[Label]) -> bool:
