@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import rnfl_ray
 from rnfl_ray.cli.commands import app
+from rnfl_ray.core.image import Transform
 from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.scan import Boundaries, Scan
 from rnfl_ray.core.sectors import SECTORS, ScanOrder, sector_means
@@ -232,12 +233,12 @@ def test_a_photo_shows_its_disc_and_says_that_it_is_estimated():
     pixels = cv2.circle(np.zeros((300, 400, 3), np.uint8), (100, 150), 20, (255, 255, 255), -1)
     row = {"status": "ok", "modality": "fundus", "model": "m", "rnfl_global_um": 80.0}
     row |= {"disc_x": 401.5, "disc_y": 601.5, "disc_diameter_px": 160.0}
-    overlay = draw_overlay(row, None, Photo(pixels, reduction=4))
+    overlay = draw_overlay(row, None, Photo(pixels, to_source=Transform(4, 4)))
     disc, ring = (layer[:, -380:, 2] > 128 for layer in (overlay.picture, overlay.marks))
     assert cv2.boundingRect(disc.view(np.uint8)) == pytest.approx(
         cv2.boundingRect(ring.view(np.uint8)), abs=6
     )
-    html = case_panel(row, None, Photo(pixels, reduction=4))
+    html = case_panel(row, None, Photo(pixels, to_source=Transform(4, 4)))
     assert "not measured" in html
     assert "≈80" in html
     row |= {"rnfl_global_um": None, "rnfl_loss_subsector01": 1.0, "rnfl_loss_subsector04": 0.0}
