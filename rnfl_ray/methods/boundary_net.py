@@ -12,12 +12,12 @@ from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.scan import Boundaries, Scan
 from rnfl_ray.methods.base import Arrays, Schedule
 from rnfl_ray.methods.scan_method import ScanMethod, ScanSettings
+from rnfl_ray.oct.curves import resample, resample_nearest
 from rnfl_ray.oct.lines import remove_lines
 from rnfl_ray.oct.quality import check_anatomy, check_view
 from rnfl_ray.oct.regions import Region
-from rnfl_ray.oct.simulator.variety import any_scan
 from rnfl_ray.oct.thickness import Segmentation
-from rnfl_ray.oct.window import COLUMNS, ROWS, UM_PER_ROW, Window, cut_window, resample
+from rnfl_ray.oct.window import COLUMNS, ROWS, UM_PER_ROW, Window, cut_window
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -73,6 +73,8 @@ class BoundaryNet(ScanMethod[BoundarySettings]):
         return self.settings.simulated_scans
 
     def simulated_example(self, rng: np.random.Generator) -> Arrays:
+        from rnfl_ray.oct.simulator.variety import any_scan  # Scoring starts sooner without it.
+
         scan, surfaces, region = any_scan(rng)
         try:
             image, window = self.prepare(remove_lines(scan))
@@ -113,5 +115,5 @@ class BoundaryNet(ScanMethod[BoundarySettings]):
 def _targets(surfaces: np.ndarray, region: np.ndarray, window: Window) -> Arrays:
     return {
         "surfaces": np.stack([window.from_source(line) for line in surfaces]).astype("f4"),
-        "region": resample(region, COLUMNS, order=0).astype(np.uint8),
+        "region": resample_nearest(region, COLUMNS).astype(np.uint8),
     }

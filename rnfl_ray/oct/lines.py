@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from scipy.ndimage import median_filter
 
 from rnfl_ray.core.errors import ImageError, Reason
 from rnfl_ray.core.scan import Boundaries, Scan
+from rnfl_ray.oct.curves import outliers, percentiles
 from rnfl_ray.oct.inpaint import inpaint_biharmonic
 
 ILM_COLOUR = (255, 0, 0)
@@ -20,6 +20,7 @@ _MOST_COLOURED_SHARE = 0.2
 _MOST_COLOURED_PIXELS = 400_000
 # Areas of colour, unlike lines, take far longer to inpaint the larger they are.
 _MOST_SOLID_PIXELS = 20_000
+_MOST_COURSE_COLUMNS = 255
 
 
 def remove_lines(scan: Scan) -> Scan:
@@ -49,7 +50,10 @@ def remove_lines(scan: Scan) -> Scan:
 def line_mask(rgb: np.ndarray) -> np.ndarray:
     """Mark the coloured pixels of a (rows, columns, RGB) uint8 image."""
     red, green, blue = cv2.split(rgb)
-    chroma = cv2.subtract(cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue))
+    # Writing into arrays that exist keeps the work in the processor's cache.
+    largest = cv2.max(red, green)
+    smallest = cv2.min(cv2.min(red, green, red), blue, red)
+    chroma = cv2.subtract(cv2.max(largest, blue, largest), smallest, largest)
     return chroma >= _LEAST_CHROMA
 
 
@@ -70,8 +74,10 @@ def _solid_pixels(mask: np.ndarray) -> int:
 
 
 def _trace_lines(rgb: np.ndarray, mask: np.ndarray) -> Boundaries | None:
-    rows, columns = np.divmod(np.flatnonzero(mask), mask.shape[1])
-    red, green, blue = rgb[rows, columns].astype(float).T
+    coloured = np.flatnonzero(mask)
+    rows = coloured // mask.shape[1]
+    columns = coloured - rows * mask.shape[1]
+    red, green, blue = rgb.reshape(-1, 3).take(coloured, axis=0).T.astype(float, order="C")
     # Each is positive only within about 30 degrees of its hue.
     off_hue = np.abs(green - blue)
     redness = red - np.maximum(green, blue) - off_hue
@@ -89,7 +95,7 @@ def _topmost_line(
     height, width = shape
     strongest = np.zeros(width)
     np.maximum.at(strongest, columns, strength)
-    usual = np.median(strongest)
+    (usual,) = percentiles(strongest, 50)
     weight = np.maximum(strength - 0.5 * np.maximum(strongest[columns], usual), 0)
     top = np.full(width, height)
     np.minimum.at(top, columns[weight > 0], rows[weight > 0])
@@ -99,7 +105,7 @@ def _topmost_line(
     line = np.bincount(columns, weight * rows, width) / np.where(total > 0, total, np.nan)
 
     # JPEG leaves specks of the opposite colour beside the other line. They jump; a line does not.
-    found = np.flatnonzero(total)
-    course = median_filter(line[found], width // 25 + 1, mode="nearest")
-    line[found[np.abs(line[found] - course) > stroke_px]] = np.nan
+    if len(found := np.flatnonzero(total)):
+        course_columns = min(width // 25 + 1, _MOST_COURSE_COLUMNS)
+        line[found[outliers(line[found], course_columns, stroke_px)]] = np.nan
     return line

@@ -6,8 +6,8 @@ from scipy.ndimage import distance_transform_edt
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason
 from rnfl_ray.core.scan import Boundaries
+from rnfl_ray.oct.curves import resample
 from rnfl_ray.oct.thickness import Segmentation
-from rnfl_ray.oct.window import resample
 
 _MOST_GAP_SHARE = 0.05
 _STRETCH = 1.25

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat
-from scipy.ndimage import uniform_filter1d
 
 from rnfl_ray.core.errors import Finding, Reason
 from rnfl_ray.core.scan import Boundaries, Geometry
 from rnfl_ray.core.schema import Row
 from rnfl_ray.core.sectors import sector_means
+from rnfl_ray.oct.curves import running_means
 
 # The device disagrees past a limit in micrometres and a share of the thickness, whichever is more.
 _GLOBAL_DISAGREEMENT = (7, 0.05)
@@ -78,11 +78,11 @@ def compare_with_device(ours_um: np.ndarray, device_um: np.ndarray) -> tuple[Row
 
 def local_means(profiles: list[np.ndarray], degrees: int) -> np.ndarray:
     """Each profile's running mean over that much of the circle."""
-    return uniform_filter1d(profiles, max(len(profiles[0]) * degrees // 360, 1), mode="wrap")
+    return running_means(np.array(profiles), max(len(profiles[0]) * degrees // 360, 1))
 
 
 def exceeds(
     difference: np.ndarray | float, thickness: np.ndarray | float, limit_um: float, share: float
 ) -> bool:
     """Is any difference over both the limit and that share of its thickness?"""
-    return bool(np.any(difference > np.maximum(limit_um, share * thickness)))
+    return bool((difference > np.maximum(limit_um, share * thickness)).any())

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, map_coordinates
 
 from rnfl_ray.core.geometry import SPECTRALIS_UM_PER_PX
+from rnfl_ray.oct.curves import percentiles, resample, resample_smoothly, smoothed
 
 UM_PER_ROW = SPECTRALIS_UM_PER_PX
 ROWS = 256
@@ -15,6 +15,7 @@ COLUMNS = 256
 # enters a thickness.
 _USUAL_DEPTH_UM = 1920
 _WHITE = 235
+_COLUMN_OF_PIXEL = np.tile(np.arange(COLUMNS, dtype=np.float32), (ROWS, 1))
 
 # The retina is searched for on a coarse grid.
 _COARSE_COLUMNS = 32
@@ -36,21 +37,12 @@ class Window:
     def to_source(self, lines: np.ndarray) -> np.ndarray:
         """Turn lines in window rows, at any number of columns, into source rows and columns."""
         width = self.source_shape[1]
-        zoomed = np.array([resample(rows, width, order=3) for rows in lines])
-        zoomed += resample(self.top, width)
+        zoomed = resample_smoothly(lines, width) + resample(self.top, width)
         return (zoomed + 0.5) / self.zoom - 0.5
 
     def from_source(self, rows: np.ndarray) -> np.ndarray:
         """Turn a line in source rows into window rows, one per window column."""
         return (resample(rows, COLUMNS) + 0.5) * self.zoom - 0.5 - self.top
-
-
-def resample(line: np.ndarray, columns: int, order: int = 1) -> np.ndarray:
-    """Sample a line at the centres of another number of columns, by a spline of that order."""
-    position = (np.arange(columns) + 0.5) * len(line) / columns - 0.5
-    if order == 1:
-        return np.interp(position, np.arange(len(line)), line)
-    return map_coordinates(line, [position], float, order=order, mode="nearest")
 
 
 def depth_um(rows: int, axial_um_per_px: float | None) -> float:
@@ -67,20 +59,25 @@ def cut_window(grey: np.ndarray, axial_um_per_px: float | None) -> tuple[np.ndar
 
     top = _retina_centre(zoomed) - 0.52 * ROWS
     rows = np.arange(ROWS, dtype=np.float32)[:, None] + top.astype(np.float32)
-    columns = np.tile(np.arange(COLUMNS, dtype=np.float32), (ROWS, 1))
-    pixels = cv2.remap(zoomed, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    pixels = cv2.remap(zoomed, _COLUMN_OF_PIXEL, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
-    dark, bright = np.percentile(pixels[::2, ::4], [5, 99.5]).tolist()
-    pixels = (pixels - dark) * (220 / max(bright - dark, 1)) + 16
-    pixels[(rows < -0.5) | (rows > zoomed_height - 0.5)] = 0
+    dark, bright = percentiles(pixels[::2, ::4], 5, 99.5)
+    pixels -= dark
+    pixels *= 220 / max(bright - dark, 1)
+    pixels += 16
+    if top.min() < 0 or top.max() + ROWS > zoomed_height:
+        pixels[(rows < -0.5) | (rows > zoomed_height - 0.5)] = 0
     window = Window((height, width), zoomed_height / height, top)
-    return np.clip(np.rint(pixels), 0, 255).astype(np.uint8), window
+    return cv2.convertScaleAbs(pixels.clip(0, 255, out=pixels)), window
 
 
 def _resize(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    if shape == image.shape:
+        return image
     across, left_over = divmod(image.shape[1], shape[1])
     if shape[0] == len(image) and across % 2 and not left_over:  # The same means, in half the time.
-        return cv2.blur(image, (across, 1))[:, across // 2 :: across]
+        means = cv2.blur(image, (across, 1))
+        return cv2.extractChannel(means.reshape(*shape, across), across // 2)
     shrinks = shape[0] * shape[1] <= image.size
     return cv2.resize(
         image, shape[::-1], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
@@ -89,9 +86,9 @@ def _resize(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 def _blacken_white_margins(image: np.ndarray) -> np.ndarray:
     """White above or below a scan would outshine the retina."""
-    white = image >= _WHITE
-    if not (white[0].any() or white[-1].any()):
+    if max(image[0].max(), image[-1].max()) < _WHITE:
         return image
+    white = image >= _WHITE
     margin = np.logical_and.accumulate(white) | np.logical_and.accumulate(white[::-1])[::-1]
     # Resizing has mixed the margin into the pixels beside it.
     return image * (cv2.dilate(margin.astype(np.uint8), np.ones((7, 3), np.uint8)) == 0)
@@ -107,7 +104,7 @@ def _retina_centre(image: np.ndarray) -> np.ndarray:
         image[: height * _COARSE_STEP], (_COARSE_COLUMNS, height), interpolation=cv2.INTER_AREA
     )
     edges = np.abs(np.gradient(coarse, axis=0))
-    edges = np.maximum(edges - np.median(edges), 0)
+    edges = np.maximum(edges - percentiles(edges, 50)[0], 0)
     layering = cv2.GaussianBlur(
         edges, (1, 8 * _RETINA_HALF_HEIGHT + 1), _RETINA_HALF_HEIGHT, borderType=cv2.BORDER_CONSTANT
     )
@@ -118,8 +115,8 @@ def _retina_centre(image: np.ndarray) -> np.ndarray:
     near = (offset > -4.5 * _RETINA_HALF_HEIGHT) & (offset < 3.5 * _RETINA_HALF_HEIGHT)
     so_far = np.cumsum(edges**2 * near, axis=0)
     first, last = ((so_far < share * so_far[-1]).sum(axis=0) for share in (0.04, 0.85))
-    centre = path + gaussian_filter1d((first + last) / 2 - path, 1.5)
-    centre = resample(gaussian_filter1d(centre, 1.3, mode="nearest"), COLUMNS, order=3)
+    centre = path + smoothed((first + last) / 2 - path, 1.5, cv2.BORDER_REFLECT)
+    (centre,) = resample_smoothly(smoothed(centre, 1.3, cv2.BORDER_REPLICATE)[None], COLUMNS)
     return (centre + 0.5) * _COARSE_STEP - 0.5
 
 
@@ -129,7 +126,7 @@ def _best_path(score: np.ndarray) -> np.ndarray:
     jump = _JUMP_COST * (rows[:, None] - rows) ** 2
     best = [score[:, 0]]
     for column in score.T[1:]:
-        best.append((best[-1][:, None] - jump).max(axis=0) + column)
+        best.append(cv2.reduce(best[-1][:, None] - jump, 0, cv2.REDUCE_MAX)[0] + column)
     path = [best.pop().argmax()]
     while best:
         path.append((best.pop() - jump[path[-1]]).argmax())

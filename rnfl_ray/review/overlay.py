@@ -13,7 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 from rnfl_ray.core.photo import Disc, Photo
 from rnfl_ray.core.scan import Scan
 from rnfl_ray.core.schema import Row
-from rnfl_ray.oct.window import depth_um, resample
+from rnfl_ray.oct.curves import resample
+from rnfl_ray.oct.window import depth_um
 
 Profile = Mapping[str, np.ndarray | None]
 
