@@ -61,10 +61,11 @@ def _propose(rgb: np.ndarray, field: Disc, search: Network) -> list[tuple[Disc, 
     for side in _SEARCH_SIDES[: 1 if has_dark_corners(square) else 2]:
         view = standardise(cv2.resize(square, (side, side), interpolation=cv2.INTER_AREA))
         margin = 2 * CELL_PX if side < _SEARCH_SIDES[0] else 0
-        view = np.pad(view, ((margin, margin), (margin, margin), (0, 0)))
+        view = cv2.copyMakeBorder(view, *(margin,) * 4, cv2.BORDER_CONSTANT)
         cells = search(view[None])[0]
         likeness = np.ascontiguousarray(cells[..., DISC])
         peaks = likeness == cv2.dilate(likeness, np.ones((3, 3), np.uint8))
+        peaks &= likeness >= likeness.max() - _RIVAL_LOGITS
         scale = field.diameter / side
         for row, column in np.argwhere(peaks):
             cell = cells[row, column]

@@ -11,6 +11,9 @@ from rnfl_ray.fundus.views import cut
 _SMALLEST_DISC_PX = 40
 _JUDGED_DISC_PX = 40
 _JUDGED_DIAMETERS = 1.6
+_SIDE = round(_JUDGED_DISC_PX * _JUDGED_DIAMETERS)
+# Each pixel's distance from the middle of the judged view, in disc diameters.
+_RADIUS = np.hypot(*(np.indices((_SIDE, _SIDE)) - (_SIDE - 1) / 2)) / _JUDGED_DISC_PX
 
 _NO_DISC, _SURE_DISC = 0.5, 0.9
 _SWOLLEN = 0.1
@@ -49,19 +52,22 @@ def check_photo(rgb: np.ndarray, seen: Sighting, reduction: float) -> list[Findi
 
 def appearance(rgb: np.ndarray, seen: Sighting) -> dict[str, float]:
     """Measures of the disc and its surroundings. Vessels show best in green."""
-    side = round(_JUDGED_DISC_PX * _JUDGED_DIAMETERS)
-    view = cut(rgb, seen.disc, _JUDGED_DIAMETERS, side, cv2.BORDER_REFLECT)
+    view = cut(rgb, seen.disc, _JUDGED_DIAMETERS, _SIDE, cv2.BORDER_REFLECT)
     green = view[..., 1].astype(np.float32)
     fine, middle, coarse = (cv2.GaussianBlur(green, (0, 0), width) for width in (0.7, 1.6, 4))
-    radius = np.hypot(*(np.indices(green.shape) - (side - 1) / 2)) / _JUDGED_DISC_PX
-    lit = cut(rgb, seen.disc, _JUDGED_DIAMETERS, side).max(axis=2) > 10
+    lit = _brightest_channel(cut(rgb, seen.disc, _JUDGED_DIAMETERS, _SIDE)) > 10
     # A red-free photo lacks the brightest channel.
     red_free_gain = 1.6 if np.array_equal(view[..., 0], view[..., 1]) else 1
     detail = np.abs(middle - coarse).mean() + 1e-6
     return {
-        "in_view": float(lit[radius < 0.6].mean()),
-        "brightness": float(np.percentile(view.max(axis=2), 90)) * red_free_gain,
-        "glare": float((green[radius < 0.5] > 250).mean()),
+        "in_view": float(lit[_RADIUS < 0.6].mean()),
+        "brightness": float(np.percentile(_brightest_channel(view), 90)) * red_free_gain,
+        "glare": float((green[_RADIUS < 0.5] > 250).mean()),
         "contrast": float(np.abs(fine - coarse).mean() / (green.mean() + 1)),
         "sharpness": float(np.abs(fine - middle).mean() / detail),
     }
+
+
+def _brightest_channel(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(rgb)
+    return cv2.max(cv2.max(red, green), blue)

@@ -6,13 +6,14 @@ import numpy as np
 from rnfl_ray.core.photo import Disc
 
 _THUMBNAIL = 128
+_LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + 12)
 
 
 def field_of_view(pixels: np.ndarray) -> Disc:
     """The square around the photo without its black or white surround. A crop has none."""
     rows, columns = pixels.shape[:2]
     step = max(min(rows, columns) // _THUMBNAIL, 1)
-    small = as_rgb(pixels[::step, ::step].copy())
+    small = as_rgb(_thinned(pixels, step))
     inside = (_lit(small) & (cv2.inRange(small, (250,) * 3, (255,) * 3) == 0)).astype(np.uint8)
     inside = cv2.morphologyEx(inside, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))  # Drops text.
     left, top, width, height = (step * value for value in cv2.boundingRect(inside))
@@ -49,16 +50,18 @@ def standardise(rgb: np.ndarray) -> np.ndarray:
     That leaves little of a camera's exposure and colour.
     """
     lit = cv2.erode(_lit(rgb).astype(np.uint8), np.ones((3, 3), np.uint8))  # Edges are part black.
-    light = cv2.LUT(rgb, np.log(np.arange(256, dtype=np.float32) + 12))
+    light = cv2.LUT(rgb, _LOGARITHMS)
     mean, spread = (value.ravel().astype(np.float32) for value in cv2.meanStdDev(light, mask=lit))
-    return (light - mean) / (spread + 0.02) * lit[..., None]
+    # Working on the 256 shades is quicker than working on the pixels.
+    shades = (_LOGARITHMS[:, None] - mean) / (spread + 0.02)
+    return cv2.copyTo(cv2.LUT(rgb, shades[:, None]), lit)
 
 
 def as_rgb(pixels: np.ndarray) -> np.ndarray:
     """Grey in all three channels, also for a red-free photo that was saved in green."""
     if pixels.ndim == 2:
         return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
-    red, green, _ = pixels[::8, ::8].mean(axis=(0, 1))
+    red, green, *_ = cv2.mean(_thinned(pixels, 8))
     return as_rgb(pixels[..., 1]) if red < 0.5 * green else pixels
 
 
@@ -73,5 +76,10 @@ def has_dark_corners(field: np.ndarray) -> bool:
 
 
 def _lit(rgb: np.ndarray) -> np.ndarray:
-    brightest = np.maximum(rgb[..., 0], rgb[..., 1])
-    return brightest > 4 + 0.15 * brightest.mean()
+    brightest = cv2.max(*cv2.split(rgb)[:2])
+    return brightest > int(4 + 0.15 * cv2.mean(brightest)[0])
+
+
+def _thinned(pixels: np.ndarray, step: int) -> np.ndarray:
+    """A copy of `pixels[::step, ::step]`, which NumPy would make byte by byte."""
+    return pixels[::step].take(np.arange(0, pixels.shape[1], step), axis=1)
