@@ -1,11 +1,17 @@
+import glob
+import io
+import re
+import zipfile
 from dataclasses import replace
 from datetime import date, timedelta
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
 
 from rnfl_ray import UsageError
+from rnfl_ray.sources.files import write_bytes
 from rnfl_ray.sources.inputs import list_inputs
 
 CLEAN = "path,id,eye,axial_um_per_px,age,true_rnfl_global_um\nscans/a.png,007,OD,3.87,61.5,99.5\n"
@@ -32,6 +38,10 @@ def read(tmp_path):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("path,id,eye,axial_um_per_px,age", "Path,ID, Eye ,Axial um per px,AGE"),
         CLEAN.replace("scans/", ".\\scans\\").replace("OD", "right"),
+        *(CLEAN.replace("path", name) for name in ("File", "Filename", "File name", "Image Path")),
+        *(CLEAN.replace("_um", f"_{mu}m") for mu in "\N{GREEK SMALL LETTER MU}\N{MICRO SIGN}"),
+        CLEAN.replace("axial_um_per_px", "Axial (µm/px)"),
+        *(CLEAN.replace("OD", eye) for eye in ("Right eye", "O.D.", "OD (right)", "RightEye")),
     ],
 )
 def test_manifest_as_people_save_it_reads_as_a_clean_one(read, text):
@@ -56,6 +66,8 @@ def test_ids_and_codes_stay_text_and_numbers_stay_numbers(read):
     [
         ("name\na.png\n", "no column named 'path'"),
         ("path\n", "no files"),
+        ("File,Filename\na.png,b.png\n", "'file' and 'filename'. Rename"),
+        ("path,eye\na.png,right/left\n", "eye is 'right/left'"),
         ("path,eye\na.png,OD\nb.png,OU\n", "line 3: eye is 'OU'"),
         ("path,axial_um_per_px\na.png,0.0039\n", "line 2.*millimetres"),
         ("path,true_rnfl_global_um\na.png,thin\n", "line 2.*'thin'"),
@@ -83,6 +95,21 @@ def test_ambiguous_manifest_is_refused_with_its_cause(read, text, cause):
 
 def column(inputs, name):
     return [image.extra[name] for image in inputs]
+
+
+def test_a_path_column_outranks_its_other_names(read):
+    (image,) = read("File,Path\na.png,scans/a.png\n")
+    assert (image.id, image.extra) == ("scans/a.png", {"File": "a.png"})
+
+
+def test_a_device_is_known_by_its_maker_only_if_the_maker_has_one(read):
+    devices = {
+        **dict.fromkeys(["Heidelberg", "Heidelberg Engineering", "SPECTRALIS OCT2"], "spectralis"),
+        "Zeiss Cirrus 5000": "cirrus",
+        **dict.fromkeys(["Heidelberg HRT", "Zeiss", "Topcon"], "other"),
+    }
+    inputs = read("path,device\n" + "".join(f"{n},{name}\n" for n, name in enumerate(devices)))
+    assert {image.extra["device"]: image.stated.device for image in inputs} == devices
 
 
 def test_labels_may_be_words(read):
@@ -148,6 +175,42 @@ def test_excel_and_parquet_read_as_the_csv_does(tmp_path):
         list_inputs([tmp_path / "two.xlsx"])
 
 
+def test_a_data_frame_reads_as_the_csv_does(tmp_path, monkeypatch):
+    (tmp_path / "m.csv").write_text(TYPED_CSV)
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(TYPED).astype({"axial_um_per_px": "float32"})
+    dated = table.assign(visit_date=pd.to_datetime(table.visit_date), path=table.path.map(Path))
+    for frame in (table, table.convert_dtypes(), table.set_index("id"), dated):
+        assert without_origin(frame) == without_origin(tmp_path / "m.csv")
+
+
+@pytest.mark.parametrize(
+    ("stored", "is_stale", "expected"),
+    [
+        ("><f>A1</f><v/>", True, UsageError),
+        ("><f>A1</f>", False, UsageError),
+        ("><f>A1</f><v>0</v>", True, UsageError),
+        ("><f>A1</f><v>0</v>", False, 0),
+        ("><f>A1</f><v>7</v>", True, 7),
+        (' t="str"><f>A1</f><v></v>', False, None),
+    ],
+)
+def test_a_formula_needs_a_stored_value(tmp_path, stored, is_stale, expected):
+    book = openpyxl.Workbook()
+    book.calculation.fullCalcOnLoad = is_stale
+    book.active.append(["path", "visit"])
+    book.active.append(["a.png", "=A1"])
+    book.save(written := io.BytesIO())
+    with zipfile.ZipFile(written) as source, zipfile.ZipFile(tmp_path / "m.xlsx", "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, re.sub("><f>A1.*?(?=</c>)", stored, source.read(name).decode()))
+    if expected is UsageError:
+        with pytest.raises(UsageError, match="line 2: column 2 has a formula with no stored value"):
+            list_inputs([tmp_path / "m.xlsx"])
+    else:
+        assert column(list_inputs([tmp_path / "m.xlsx"]), "visit") == [expected]
+
+
 @pytest.fixture
 def tree(tmp_path):
     for name in ("a/1.png", "a/deep/2 [b].png", "b/1.png"):
@@ -164,6 +227,30 @@ def test_default_id_is_relative_to_the_input(tree):
     assert ids(tree / "a") == ["1.png", "deep/2 [b].png"]
     assert ids(tree / "a/deep/2 [b].png") == ["2 [b].png"]
     assert ids(tree / "*/1.png") == ["a/1.png", "b/1.png"]
+
+
+def test_brackets_and_colons_in_names_stand_for_themselves(tmp_path, monkeypatch):
+    for name in ("[2024] scans/x::y.png", "2 scans/scan1.png", "2 scans/scan3.png"):
+        write_bytes(tmp_path / name, b"1")
+    monkeypatch.chdir(tmp_path)
+    assert ids("[2024] scans/*.png") == ids("[2024] scans/x::y.png") == ["x::y.png"]
+    assert ids("2 scans/scan[12].png") == ["scan1.png"]
+    assert "[2024] scans/x::y.png" in ids("**/[2024] sc*/*.png")
+    monkeypatch.chdir("[2024] scans")
+    write_bytes("a::b/m.csv", b"path\n../x::y.png\n")
+    for location in ("*.png", "a::b/m.csv", f"file://{Path.cwd()}/x::y.png"):
+        assert [image.file.read() for image in list_inputs([location])] == [b"1"]
+
+
+def test_patterns_match_what_glob_does_in_the_order_of_the_paths(tmp_path, rng):
+    for _ in range(60):
+        folders = rng.choice(["a", "ab", "a b", "a-"], rng.integers(4))
+        write_bytes(tmp_path.joinpath(*folders, rng.choice(["a.png", "b1.png", "a.vol"])), b"")
+    for _ in range(60):
+        folders = rng.choice(["*", "**", "a?", "[ab]", "a"], rng.integers(3))
+        pattern = str(tmp_path.joinpath(*folders, rng.choice(["*.png", "[!b]*.*"])))
+        if expected := sorted(set(glob.glob(pattern, recursive=True))):
+            assert [image.path for image in list_inputs([pattern])] == expected
 
 
 def test_a_file_counts_once_and_namesakes_are_told_apart(tree):

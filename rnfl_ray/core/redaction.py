@@ -14,15 +14,19 @@ _QUERY_IN_TEXT = re.compile(
     rf"({_QUERY_START.pattern})(?!{_DIGEST})(?:[^\n]*[=&])?\S*?(?=[\"')]*[.,:;]?(?:\s|$))"
 )
 _QUOTED_QUERY = re.compile(r"""((["'])\w+://[^?\n"']*)\?(?!query-)[^\n]*\2""")
-# These parameters sign a link or limit its life: those of S3, CloudFront, GCS and Azure, and
-# common names for a password. They never say which file is meant.
+# A digest of a weak password would give it away, so these parameters never reach one.
+_PASSWORD = re.compile(r"pass(word|wd)|pwd|secret|api[_-]?key")
+# These sign a link or limit its life, for S3, GCS, CloudFront and others.
 _SIGNING = re.compile(
-    r"x-(amz|goog)-.*|awsaccesskeyid|googleaccessid|key-pair-id|policy|sig|signature|hmac"
-    r"|exp|expires|expiry|pass|password|passwd|pwd|secret|api[_-]?key|access[_-]?token"
+    r"x-(amz|goog)-.*|awsaccesskeyid|googleaccessid|key-pair-id|sig|signature|hmac|expires"
+    r"|access[_-]?token"
 )
-_AZURE_SIGNING = re.compile(r"s(v|s|rt?|pr?|t|e|ip?|k(oid|tid|t|e|s|v))")
-# One of these may be a password, or may be all that tells two files apart.
-_TOKEN = re.compile(r"token|auth|jwt|key")
+# These are taken for parts of a signature only beside one. Most of them are Azure's.
+_BESIDE_A_SIGNATURE = re.compile(r"exp|expiry|policy|s(v|s|rt?|pr?|t|e|ip?|k(oid|tid|t|e|s|v))")
+# Unless the rest of the URL names a file, one of these may be all that tells two files apart.
+_TOKEN = re.compile(r"token|auth|jwt")
+WHOLE_QUERY = "#whole-query"
+"""At a URL's end, this makes even its signature count in the digest. It is not sent to a server."""
 _NAMES_A_FILE = re.compile(
     r"\.(vol|dcm|png|jpe?g|tiff?|bmp|pdf|zip|tar|t?[gx]z|t?bz2?|[ct]sv|xls[xm]?|parquet)$", re.I
 )
@@ -50,6 +54,8 @@ def public_url(url: str) -> str:
     digest leaves out signatures and expiry times, and so stays the same when a link is renewed.
     """
     url = without_login(url)
+    is_whole = url.endswith(WHOLE_QUERY)
+    url = re.sub(r"#[\w-]+=.*", "", url.removesuffix(WHOLE_QUERY))  # As in `#access_token=`.
     start = _QUERY_START.search(url)
     if not start:
         return url
@@ -57,11 +63,13 @@ def public_url(url: str) -> str:
     if re.fullmatch(_DIGEST, query):
         return url
     parameters = [(unquote_plus(p.partition("=")[0]).lower(), p) for p in query.split("&") if p]
-    ignored = [_SIGNING]
-    if {"sig", "sv"} <= {name for name, _ in parameters}:
-        ignored.append(_AZURE_SIGNING)
-    if _NAMES_A_FILE.search(address):
-        ignored.append(_TOKEN)
+    ignored = [_PASSWORD]
+    if not is_whole:
+        ignored.append(_SIGNING)
+        if any(name in ("sig", "signature", "hmac") for name, _ in parameters):
+            ignored.append(_BESIDE_A_SIGNATURE)
+        if _NAMES_A_FILE.search(address):
+            ignored.append(_TOKEN)
     kept = [whole for name, whole in parameters if not any(i.fullmatch(name) for i in ignored)]
     if not kept:
         return address

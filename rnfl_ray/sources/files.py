@@ -6,8 +6,10 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import urljoin
 
 from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
@@ -40,6 +42,8 @@ def locate(location: Location) -> tuple[AbstractFileSystem, str]:
     name = os.fspath(location)
     if _is_on_disk(name):  # fsspec would take `x::y.png` for a chain of file systems.
         return _DISK, _DISK._strip_protocol(name)
+    if is_web(name):
+        return _web_files(os.getpid()), name
     if _LOGIN_TO_BUCKET.search(name):
         raise UsageError("A bucket's URL cannot hold credentials. Put them in the environment.")
     try:
@@ -50,6 +54,14 @@ def locate(location: Location) -> tuple[AbstractFileSystem, str]:
     if files.async_impl:  # Object stores cache listings, which would hide what workers write.
         files.dircache.use_listings_cache = False
     return files, path
+
+
+@cache
+def _web_files(process: int) -> AbstractFileSystem:
+    """A forked process must not share its parent's connections."""
+    from rnfl_ray.sources.web import WebFiles  # Most runs need no HTTP client.
+
+    return WebFiles()
 
 
 def _is_on_disk(name: str) -> bool:
@@ -89,10 +101,11 @@ def beside(file: str, path: str) -> str:
     if "://" not in file:
         start = "" if os.path.isabs(path) else file[: file.rfind("/") + 1]
         return os.path.normpath(start + path)
+    if is_web(file) and ("?" in path or not os.path.isabs(path)):
+        return urljoin(file, path if path.startswith("/") else f"./{path}")
     if os.path.isabs(path):
         return absolute(path)
-    # The query of a manifest's URL belongs to that URL alone.
-    start, chain = (file.partition("?")[0], "") if is_web(file) else split_chain(file)
+    start, chain = split_chain(file)
     scheme, separator, name = start.rpartition("://")
     # Object stores take `..` for a name.
     joined = os.path.normpath(os.path.join(os.path.dirname(name), path)).replace(os.sep, "/")
@@ -108,6 +121,8 @@ def stamp_of(info: dict[str, Any]) -> str:
 
 def read_file(location: str) -> bytes:
     """Read a whole file that is not in an archive, or raise the `ImageError` for its row."""
+    if is_web(location):
+        return read_listed(location, 0)
     files, path = locate(location)
     with as_image_error():
         info = retried(files.info, path)
@@ -120,25 +135,32 @@ def read_file(location: str) -> bytes:
 def read_listed(location: str, size: int) -> bytes:
     """Read a file whose size a listing has given, in one request."""
     check_size(size)
-    # The file may have grown since, so ask for more. An empty object has no range to ask for.
-    data = read_range(location, 0, size + 1) if size else b""
-    if len(data) > size or not size:
-        files, path = locate(location)
-        with as_image_error():
-            data = retried(_read_stream, files, path)
+    files, path = locate(location)
+    with as_image_error():
+        if is_local(files):
+            data = retried(_read_from_disk, path, size)
+        else:
+            # An empty object has no range to ask for, and a web server may not have ranges.
+            has_range = size and not is_web(location)
+            # The file may have grown since it was listed, so ask for more.
+            data = retried(files.cat_file, path, start=0, end=size + 1) if has_range else b""
+            if len(data) > size or not has_range:
+                data = retried(files.head, path, MAX_FILE_BYTES + 1)
     check_size(len(data))
-    return data
+    return bytes(data)
+
+
+def _read_from_disk(path: str, size: int) -> bytes:
+    with open(path, "rb") as file:
+        data = file.read(size + 1)
+        has_grown = len(data) > size
+        return data + file.read(MAX_FILE_BYTES - size) if has_grown else data
 
 
 def read_range(location: str, start: int, end: int) -> bytes:
     files, path = locate(location)
     with as_image_error():
         return bytes(retried(files.cat_file, path, start=start, end=end))
-
-
-def _read_stream(files: AbstractFileSystem, path: str) -> bytes:
-    with files.open(path, "rb") as file:
-        return bytes(file.read(MAX_FILE_BYTES + 1))
 
 
 def check_size(size: int) -> None:

@@ -1,26 +1,32 @@
 """Turn files, folders, patterns, archives and manifests into one list of images."""
 
+import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rnfl_ray.core.errors import Finding, UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.schema import Row
 from rnfl_ray.sources.files import Location, absolute, split_chain
+from rnfl_ray.sources.layout import Layout
 from rnfl_ray.sources.listing import Lister
 from rnfl_ray.sources.lookups import info_of
 from rnfl_ray.sources.manifests.manifest import MANIFEST_SUFFIXES, Manifest
 from rnfl_ray.sources.manifests.sheets import is_data_frame
 from rnfl_ray.sources.names import has_suffix, is_web, shown, split_member
 from rnfl_ray.sources.stored import StoredFile
+from rnfl_ray.sources.walking import Found
 
 if TYPE_CHECKING:
     import pandas as pd
 
 InputLocation: TypeAlias = "Location | pd.DataFrame"
 _NOTHING_STATED = Stated()
+_fields = attrgetter(*StoredFile.__match_args__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +55,16 @@ def iter_inputs(
 ) -> Iterator[Input]:
     """The files of each location in turn. A file or an id may come more than once.
 
-    A DataFrame is read as a manifest whose paths are relative to the working directory.
+    A DataFrame is read as a manifest whose paths are relative to the working directory. The
+    `layout` gives columns to the files that no manifest lists.
     """
+    path_layout = None if layout is None else Layout(layout)
+    locations = list(locations)
+    lister.ask_ahead([name for name in locations if isinstance(name, str) and is_web(name)])
     count = 0
     for location in locations:
         before = count
-        for image in _expand(location, lister):
+        for image in _expand(location, lister, path_layout):
             count += 1
             yield image
         if count == before:
@@ -85,13 +95,31 @@ def listed_row(image: Input, result_key: str, model: str | None = None) -> Row:
     return row | {"result_key": result_key, "model": model} | image.extra
 
 
-def _expand(location: InputLocation, lister: Lister) -> Iterator[Input]:
+def _expand(location: InputLocation, lister: Lister, layout: Layout | None) -> Iterator[Input]:
     if is_data_frame(location):
         return _from_manifest(Manifest.from_data_frame(location), lister)
     location = absolute(location)
     if _is_manifest(location):
         return _from_manifest(Manifest.read(location), lister)
+    if layout:
+        return _from_layout(layout, lister.under(location))
     return (Input(shown(name), file) for name, file in lister.under(location))
+
+
+def _from_layout(layout: Layout, found: Found) -> Iterator[Input]:
+    # The layout needs every path before it reads the first. Meanwhile the files wait as pickled
+    # batches, which for millions of files take a third of the memory.
+    batches = []
+
+    def names() -> Iterator[str]:
+        while batch := [(shown(name), _fields(file)) for name, file in islice(found, 1000)]:
+            batches.append(pickle.dumps(batch))
+            yield from (name for name, _ in batch)
+
+    files = (pair for batch in batches for pair in pickle.loads(batch))
+    for columns, (name, fields) in zip(layout.columns_of(names()), files, strict=True):
+        own_id, stated, extra, doubt = columns
+        yield Input(own_id or name, StoredFile(*fields), bool(own_id), stated, None, extra, doubt)
 
 
 def _from_manifest(manifest: Manifest, lister: Lister) -> Iterator[Input]:

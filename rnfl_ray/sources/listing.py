@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from functools import lru_cache
@@ -11,15 +11,15 @@ from glob import has_magic
 from itertools import islice
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason, UsageError
+from rnfl_ray.core.redaction import WHOLE_QUERY
 from rnfl_ray.sources.archives import list_members
-from rnfl_ray.sources.files import absolute, inside, split_chain, write_bytes
+from rnfl_ray.sources.files import inside, locate, split_chain, write_bytes
 from rnfl_ray.sources.lookups import file_at, files_at, from_info, info_of, local_file
 from rnfl_ray.sources.members import NO_SUCH_MEMBER, Contents, Member, Packing, damaged
 from rnfl_ray.sources.names import SEPARATOR, is_archive, is_web, is_zip, shown, split_member
-from rnfl_ray.sources.patterns import Pattern
 from rnfl_ray.sources.requests import overlapped
 from rnfl_ray.sources.stored import StoredFile, read_bytes, read_in_one_pass
-from rnfl_ray.sources.walking import Found, walk
+from rnfl_ray.sources.walking import Found, linked_files, matches, walk
 
 # What operating systems, office programs and storage servers leave among a user's files.
 _CLUTTER_FOLDER = re.compile(
@@ -54,13 +54,22 @@ class Lister:
         self.clutter = 0
         self._skipped, self._memory = skipped, memory
         self._unsaved: dict[str, Contents] = {}
+        self._asked_ahead: dict[str, StoredFile] = {}
+        self._web_files: dict[str, StoredFile] = {}
+
+    def ask_ahead(self, urls: Collection[str]) -> None:
+        """Ask web servers about many inputs at once, so that `under` need not wait for each."""
+        self._asked_ahead = files_at([url for url in urls if not split_member(url)])
 
     def under(self, location: str) -> Found:
         """Each file with its path relative to the location, in the order of those paths."""
         if split_member(location):
             return zip([_own_name(location)], self.describe([location]), strict=True)
         if is_web(location):
-            return self._file_or_members(file_at(location))
+            file = self._asked_ahead.pop(location, None) or file_at(location)
+            if file.exists is False and "*" in location.partition("?")[0]:
+                return self._with_members(linked_files(location))
+            return self._file_or_members(self._with_own_key(file))
         info = info_of(location)
         if info and info["type"] != "directory":
             is_local = "://" not in location
@@ -69,7 +78,7 @@ class Lister:
             )
         if not info and not has_magic(location):
             raise UsageError(f"{shown(location)} does not exist.")
-        found = walk(location) if info else _matches(location)
+        found = walk(location) if info else matches(location)
         if self._skipped:
             found = (pair for pair in found if not pair[1].path.startswith(self._skipped))
         return self._with_members(self._without_clutter(found))
@@ -79,7 +88,7 @@ class Lister:
         members = {path: member for path in paths if (member := split_member(path))}
         archives = sorted({archive for archive, _ in members.values()})
         remote = {path for path in paths if "://" in path and path not in members}
-        files = files_at(remote.union(archives))
+        files = {p: self._with_own_key(f) for p, f in files_at(remote.union(archives)).items()}
         listed = overlapped(self._members, [files[name] for name in archives])
         contents = dict(zip(archives, listed, strict=True))
 
@@ -95,6 +104,14 @@ class Lister:
         for location, (members, damage) in self._unsaved.items():
             listed = {"format_version": 1, "members": [*map(astuple, members)], "damage": damage}
             write_bytes(location, json.dumps(listed).encode())
+
+    def _with_own_key(self, file: StoredFile) -> StoredFile:
+        """Two URLs that differ only in what looks like a signature may yet be two files."""
+        if "?" not in file.path or not is_web(file.path):
+            return file
+        first = self._web_files.setdefault(file.key, file)
+        is_same = first.path == file.path or (file.stamp and file.stamp == first.stamp)
+        return file if is_same else replace(file, path=file.path + WHOLE_QUERY)
 
     def _file_or_members(self, file: StoredFile) -> Found:
         own_name = _own_name(file.path)
@@ -143,6 +160,8 @@ class Lister:
     def _contents(self, archive: StoredFile) -> Contents:
         if archive.failure or not archive.exists or (archive.stamp and archive.size is None):
             archive.read()  # It is missing, or it is a pipe, and this raises the reason.
+        if is_web(archive.path):  # A copy that an earlier listing downloaded may be out of date.
+            locate(archive.path)[0].invalidate_cache(archive.path)
         if not self._memory or not archive.stamp or is_zip(archive.path):
             return list_members(archive.path)
         state = repr((archive.key, archive.stamp))
@@ -167,20 +186,6 @@ def read_many(
     others = [file for file in files if not file.is_streamed]
     contents = overlapped(StoredFile.content, others, size=lambda file: file.size or 0)
     yield from zip((file.path for file in others), contents, strict=True)
-
-
-def _matches(pattern: str) -> Found:
-    """The files that a pattern matches, or that are under a folder that it matches."""
-    path, chain = split_chain(pattern)
-    parts = path.split("/")
-    fixed = 0
-    # A folder that exists is meant as it is written, even if it is called `[2024] scans`.
-    while fixed < len(parts) - 1 and (
-        not has_magic(parts[fixed]) or info_of("/".join(parts[: fixed + 1]) + chain)
-    ):
-        fixed += 1
-    root, rest = absolute(f"{'/'.join(parts[:fixed])}/{chain}"), Pattern("/".join(parts[fixed:]))
-    return (pair for pair in walk(root, rest.may_match_under) if rest.matches(pair[0]))
 
 
 def _own_name(location: str) -> str:

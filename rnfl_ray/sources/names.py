@@ -18,7 +18,7 @@ ARCHIVE_SUFFIXES = (
 )
 _SUFFIX = f"(?:{'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})"
 _MEMBER = re.compile(f"(.*?{_SUFFIX}){SEPARATOR}(.+)", re.IGNORECASE | re.DOTALL)
-_WEB_MEMBER = re.compile(f"(.*?{_SUFFIX}(?:[?&].*?)?){SEPARATOR}(.+)", re.IGNORECASE | re.DOTALL)
+_WEB_MEMBER = re.compile(f"(.*?{_SUFFIX}(?:[?&#].*?)?){SEPARATOR}(.+)", re.IGNORECASE | re.DOTALL)
 _SHOWN_WEB_MEMBER = re.compile(rf"(.*?\?query-[0-9a-f]{{16}}){SEPARATOR}(.+)", re.DOTALL)
 
 
@@ -29,7 +29,7 @@ def is_web(location: str) -> bool:
 def has_suffix(location: str, suffixes: tuple[str, ...]) -> bool:
     """A URL's suffix may come before its query, or within it as in `/get?file=a.zip&sig=x`."""
     if "?" in location and is_web(location):
-        return any(piece.endswith(suffixes) for piece in re.split("[?&]", location.lower()))
+        return any(piece.endswith(suffixes) for piece in re.split("[?&#]", location.lower()))
     return location.lower().endswith(suffixes)
 
 
@@ -39,6 +39,10 @@ def is_archive(location: str) -> bool:
 
 def is_zip(location: str) -> bool:
     return has_suffix(location, (".zip",))
+
+
+def without_archive_suffix(name: str) -> str:
+    return re.sub(f"{_SUFFIX}$", "", name, flags=re.IGNORECASE)
 
 
 def split_member(path: str) -> tuple[str, str] | None:

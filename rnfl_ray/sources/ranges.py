@@ -6,12 +6,10 @@ from typing import Any
 from rnfl_ray.sources.files import as_image_error, locate, read_range
 from rnfl_ray.sources.requests import retried
 
-_BYTES_PER_REQUEST = 8 * 2**20
 
-
-def open_retried(location: str) -> io.BufferedReader:
+def open_retried(location: str, bytes_per_request: int = 8 * 2**20) -> io.BufferedReader:
     """If storage fails, this raises `ImageError`, which no parser takes for damage to the file."""
-    return io.BufferedReader(_Ranges(location), _BYTES_PER_REQUEST)
+    return io.BufferedReader(_Ranges(location), bytes_per_request)
 
 
 class _Ranges(io.RawIOBase):
@@ -28,7 +26,10 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("a position lies before the file's start")
+        self._position = position
         return self._position
 
     def readinto(self, buffer: Any) -> int:

@@ -13,8 +13,14 @@ from rnfl_ray.core.redaction import without_secrets
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+
+class LastingError(OSError):
+    """Storage failed, and asking again would not help."""
+
+
 _WAITS_S = (0.2, 1, 3)
 _LASTING = (
+    LastingError,
     FileNotFoundError,
     FileExistsError,
     PermissionError,

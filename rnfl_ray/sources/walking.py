@@ -1,11 +1,16 @@
-"""Every file under a folder, in the order of their names."""
+"""Every file under a folder or a pattern, in the order of their names."""
 
 import os
 from collections.abc import Callable, Iterator
+from glob import has_magic
 from typing import Any
 
-from rnfl_ray.sources.files import inside, is_local, locate
-from rnfl_ray.sources.lookups import cannot_list, from_info, local_file
+import fsspec
+
+from rnfl_ray.sources.files import absolute, inside, is_local, locate, split_chain
+from rnfl_ray.sources.lookups import cannot_list, files_at, from_info, info_of, local_file
+from rnfl_ray.sources.names import shown
+from rnfl_ray.sources.patterns import Pattern
 from rnfl_ray.sources.requests import retried
 from rnfl_ray.sources.stored import StoredFile
 
@@ -20,6 +25,28 @@ def walk(folder: str, enters: FolderTest = lambda name: True) -> Found:
     if is_local(files):
         return _walk_disk(f"{path.rstrip('/')}/", "", enters, frozenset())
     return _walk_elsewhere(folder, enters)
+
+
+def matches(pattern: str) -> Found:
+    """The files that a pattern matches, or that are under a folder that it matches."""
+    path, chain = split_chain(pattern)
+    parts = path.split("/")
+    fixed = 0
+    # A folder that exists is meant as it is written, even if it is called `[2024] scans`.
+    while fixed < len(parts) - 1 and (
+        not has_magic(parts[fixed]) or info_of("/".join(parts[: fixed + 1]) + chain)
+    ):
+        fixed += 1
+    root, rest = absolute(f"{'/'.join(parts[:fixed])}/{chain}"), Pattern("/".join(parts[fixed:]))
+    return (pair for pair in walk(root, rest.may_match_under) if rest.matches(pair[0]))
+
+
+def linked_files(pattern: str) -> Found:
+    """The files that match a URL pattern, among those that a web server's index pages link to."""
+    urls = _listed(pattern, fsspec.filesystem("http").glob, pattern)
+    root = pattern[: pattern.rfind("/", 0, pattern.index("*")) + 1]
+    files = files_at([url for url in urls if not url.endswith("/")])
+    return ((shown(url).removeprefix(shown(root)), files[url]) for url in sorted(files))
 
 
 def _walk_disk(root: str, prefix: str, enters: FolderTest, above: frozenset[object]) -> Found:

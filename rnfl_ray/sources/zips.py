@@ -8,8 +8,9 @@ import zipfile
 import zlib
 
 from rnfl_ray.core.errors import ImageError, Reason
-from rnfl_ray.sources.files import locate, read_range
+from rnfl_ray.sources.files import read_range
 from rnfl_ray.sources.members import Contents, Member, Packing, damaged
+from rnfl_ray.sources.ranges import open_retried
 
 # Signature, flags, method, and the lengths of the name and the extra field (APPNOTE 4.3.7).
 _LOCAL_HEADER = struct.Struct("<4s2xHH16xHH")
@@ -18,14 +19,17 @@ _ENCRYPTED = 1
 
 
 def list_zip(archive: str) -> Contents:
-    files, path = locate(archive)
     # Reading ahead would fetch megabytes for each look at the index.
-    with files.open(path, "rb", cache_type="none") as file:
+    with open_retried(archive, bytes_per_request=128) as file:
         try:
             index = zipfile.ZipFile(file)
-        except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
-            if isinstance(error.__context__, OSError):  # zipfile blames the file for these too.
-                raise error.__context__ from None
+        except (
+            zipfile.BadZipFile,
+            NotImplementedError,
+            ValueError,
+            OSError,
+            struct.error,
+        ) as error:
             return Contents([], str(error))
     entries = sorted(index.infolist(), key=lambda entry: entry.header_offset)
     # The index does not say how long an entry's own header is, so read up to the next entry.

@@ -6,7 +6,7 @@ from rnfl_ray.core.errors import UsageError
 from rnfl_ray.sources.files import beside
 from rnfl_ray.sources.lookups import file_at
 from rnfl_ray.sources.manifests.columns import LABEL_FILES, text_without_secrets
-from rnfl_ray.sources.manifests.text_tables import read_table
+from rnfl_ray.sources.manifests.manifest import manifest_table
 
 
 def label_location(manifest: str, cell: str) -> str:
@@ -20,7 +20,7 @@ def label_location(manifest: str, cell: str) -> str:
 def _links(manifest: str, stamp: str) -> dict[str, str]:
     """The manifest's label URLs, by how the results show them."""
     try:
-        table = read_table(manifest, required="path")
+        table = manifest_table(manifest)
     except UsageError:  # The manifest has gone, but a link that needs no secret still works.
         return {}
     columns = [table.column(name) for name in LABEL_FILES if name in table.names]

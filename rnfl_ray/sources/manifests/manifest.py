@@ -10,6 +10,7 @@ from rnfl_ray.core.geometry import Stated
 from rnfl_ray.sources.files import absolute, beside
 from rnfl_ray.sources.manifests.columns import (
     CONSUMED,
+    LABEL_FILES,
     STATED,
     cell_reader,
     result_name,
@@ -18,11 +19,19 @@ from rnfl_ray.sources.manifests.columns import (
 )
 from rnfl_ray.sources.manifests.sheets import data_frame_sheet
 from rnfl_ray.sources.manifests.text_tables import TextTable, from_sheets, read_table
-from rnfl_ray.sources.names import shown
+from rnfl_ray.sources.names import is_web, shown
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", ".pq")
 
 Cell = TypeVar("Cell", bound=Hashable)
+
+
+def manifest_table(location: str) -> TextTable:
+    table = read_table(location, required="path")
+    if is_web(location):  # A relative link may be signed, and only a whole URL is cleaned of that.
+        for cells in (table.column(name) for name in ("path", *LABEL_FILES) if name in table.names):
+            cells[:] = [beside(location, cell.strip()) if "?" in cell else cell for cell in cells]
+    return table
 
 
 class Manifest:
@@ -56,7 +65,7 @@ class Manifest:
     @classmethod
     def read(cls, location: str) -> Self:
         """Read a CSV, Excel or Parquet manifest at an absolute path or URL."""
-        return cls(location, read_table(location, required="path"))
+        return cls(location, manifest_table(location))
 
     @classmethod
     def from_data_frame(cls, frame: Any) -> Self:
