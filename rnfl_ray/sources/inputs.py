@@ -108,7 +108,7 @@ def _expand(location: InputLocation, lister: Lister, layout: Layout | None) -> I
 
 def _from_layout(layout: Layout, found: Found) -> Iterator[Input]:
     # The layout needs every path before it reads the first. Meanwhile the files wait as pickled
-    # batches, which for millions of files take a third of the memory.
+    # batches, which take far less memory than millions of objects.
     batches = []
 
     def names() -> Iterator[str]:
@@ -119,7 +119,8 @@ def _from_layout(layout: Layout, found: Found) -> Iterator[Input]:
     files = (pair for batch in batches for pair in pickle.loads(batch))
     for columns, (name, fields) in zip(layout.columns_of(names()), files, strict=True):
         own_id, stated, extra, doubt = columns
-        yield Input(own_id or name, StoredFile(*fields), bool(own_id), stated, None, extra, doubt)
+        file = StoredFile(*fields)
+        yield Input(own_id or name, file, bool(own_id), stated, None, extra.copy(), doubt)
 
 
 def _from_manifest(manifest: Manifest, lister: Lister) -> Iterator[Input]:

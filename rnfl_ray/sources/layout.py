@@ -1,7 +1,7 @@
 """Take manifest columns from the path under an input, as in `{subject}/{visit_date}/{eye}*`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from rnfl_ray.sources.name_templates import NameTemplate
 from rnfl_ray.sources.names import SEPARATOR, split_member, without_archive_suffix
 
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}$")
+_Row = tuple[str, ...] | Finding
+"""The text of each of a layout's columns in one path, or why the path gives none."""
 
 
 class PathColumns(NamedTuple):
@@ -45,6 +47,7 @@ class Layout:
         self._ends_in_any_path = parts[-1] == "**"
         self._templates = [NameTemplate(part) for part in parts if part != "**"]
         self._names = {f: plain_name(f) for template in self._templates for f in template.fields}
+        self._columns = {name: field for field, name in self._names.items()}
         if not self._names:
             raise UsageError("it names no column in braces")
         if "path" in self._names.values():
@@ -52,36 +55,33 @@ class Layout:
 
     def columns_of(self, paths: Iterable[str]) -> Iterator[PathColumns]:
         """The paths under one input are read together, as the cells of a manifest's column are."""
-        distinct: dict[str, dict[str, str]] = {name: {} for name in self._names.values()}
-        rows: list[tuple[str, ...] | Finding] = []
-        for path in paths:
-            cells = self._cells(path)
-            if isinstance(cells, Finding):
-                rows.append(cells)
-            else:  # Equal cells share one string, which keeps millions of rows small.
-                rows.append(tuple(d.setdefault(cells[n], cells[n]) for n, d in distinct.items()))
+        # The files of one eye and visit have equal cells, which are kept and parsed once.
+        distinct: dict[_Row, _Row] = {}
+        rows = [distinct.setdefault(row, row) for row in map(self._cells, paths)]
+        fitting = [row for row in distinct if not isinstance(row, Finding)]
+        del distinct
+        readers = {}
+        for number, (name, field) in enumerate(self._columns.items()):
+            if name not in CONSUMED:
+                read = cell_reader(name, dict.fromkeys(row[number] for row in fitting), None)
+                readers[result_name(field)] = number, lru_cache(4096)(read)
 
-        readers: dict[str, tuple[str, Callable[[str], Any]]] = {
-            name: (result_name(field), lru_cache(4096)(cell_reader(name, distinct[name], None)))
-            for field, name in self._names.items()
-            if name not in CONSUMED
-        }
-        blank = dict.fromkeys(column for column, _ in readers.values())
-        for row in rows:
-            if not isinstance(row, Finding):
-                cells = dict(zip(distinct, row, strict=True))
-                try:
-                    stated = _stated(tuple((n, cell) for n, cell in cells.items() if n in STATED))
-                    extra = {column: read(cells[name]) for name, (column, read) in readers.items()}
-                except UsageError as error:
-                    row = self._mismatch(f"In the path, {error}")
-                else:
-                    yield PathColumns(cells.get("id", "").strip() or None, stated, extra)
-                    continue
-            # One value that cannot be read may mean that the others are from the wrong folders.
-            yield PathColumns(None, Stated(), dict(blank), row)
+        @lru_cache(maxsize=4096)
+        def parsed(row: _Row) -> PathColumns:
+            if isinstance(row, Finding):
+                # One value that cannot be read may mean that the others are from the wrong folders.
+                return PathColumns(None, Stated(), dict.fromkeys(readers), row)
+            cells = dict(zip(self._columns, row, strict=True))
+            try:
+                stated = _stated(tuple((n, cell) for n, cell in cells.items() if n in STATED))
+                extra = {column: read(row[number]) for column, (number, read) in readers.items()}
+            except UsageError as error:
+                return parsed(self._mismatch(f"In the path, {error}"))
+            return PathColumns(cells.get("id", "").strip() or None, stated, extra)
 
-    def _cells(self, path: str) -> dict[str, str] | Finding:
+        yield from map(parsed, rows)
+
+    def _cells(self, path: str) -> _Row:
         cells = self._fit(_folders_and_name(path))
         if isinstance(cells, Finding) and SEPARATOR in path and (member := split_member(path)):
             # The archive may be a mere wrapper around folders that follow the layout.
@@ -89,7 +89,7 @@ class Layout:
             return cells if isinstance(unwrapped, Finding) else unwrapped
         return cells
 
-    def _fit(self, names: list[str]) -> dict[str, str] | Finding:
+    def _fit(self, names: list[str]) -> _Row:
         spare, at = len(names) - len(self._templates), self._any_folders_at
         if spare < self._ends_in_any_path or (spare and at is None):
             return self._mismatch("The path has another number of folders.")
@@ -106,7 +106,7 @@ class Layout:
             for field, cell in readings[0]:
                 if cells.setdefault(self._names[field], cell) != cell:
                     return self._mismatch(f"The path gives two values for {field}.")
-        return cells
+        return tuple(cells.values())
 
     def _mismatch(self, cause: str) -> Finding:
         return Finding(

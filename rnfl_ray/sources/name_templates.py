@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.eye import Eye
@@ -11,6 +11,8 @@ from rnfl_ray.sources.manifests.spelling import plain_name
 
 Cells = tuple[tuple[str, str], ...]
 """The text that each of a template's fields took from a name."""
+_Readings = dict[Cells, Cells]
+"""Readings by their cells that have a shape. Two that differ in those make a name ambiguous."""
 
 _TOKEN = re.compile(r"\{[^{}]*\}|\*+|\[[^\]{}]+\]|.", re.DOTALL)
 _LONGEST_NAME = 255
@@ -59,6 +61,7 @@ class NameTemplate:
                 raise UsageError(
                     f"in {pair} nothing shows where one ends; put in the _ or - between"
                 )
+        self._eye_field = next((f for f in self.fields if plain_name(f) == "eye"), None)
         self.ends_with_field = self._fields[-1] is not None
         self.readings = lru_cache(maxsize=4096)(self._readings)
 
@@ -71,27 +74,29 @@ class NameTemplate:
         if len(name) > _LONGEST_NAME:
             return []
 
-        # Each token is tried once at each place, so no name can make this search explode.
-        @cache
-        def rest(number: int, start: int) -> dict[Cells, Cells]:
-            """Readings of the name's end, by the values in them that have a shape."""
-            if number == len(self._tokens):
-                return {(): ()} if start == len(name) else {}
-            found: dict[Cells, Cells] = {}
-            field = self._fields[number]
-            for end in self._ends(number, name, start):
-                for shaped, cells in rest(number + 1, end).items():
-                    cell = ((field, name[start:end]),) if field else ()
-                    found.setdefault(
-                        cell + shaped if self._shapes[number] else shaped, cell + cells
-                    )
-                if len(found) > 1:
-                    break
-            return found
-
-        readings = list(rest(0, 0).values())
-        rest.cache_clear()
+        readings = list(self._rest(name, 0, 0, {}).values())
         return readings * 2 if readings and self._names_both_eyes(name, readings[0]) else readings
+
+    def _rest(
+        self, name: str, number: int, start: int, tried: dict[tuple[int, int], _Readings]
+    ) -> _Readings:
+        """The ways in which the tokens from `number` on can read the name from `start` on.
+
+        Each token is tried once at each place, so no name can make this search explode.
+        """
+        if number == len(self._tokens):
+            return {(): ()} if start == len(name) else {}
+        if (number, start) in tried:
+            return tried[number, start]
+        found = tried[number, start] = {}
+        field = self._fields[number]
+        for end in self._ends(number, name, start):
+            cell = ((field, name[start:end]),) if field else ()
+            for shaped, cells in self._rest(name, number + 1, end, tried).items():
+                found.setdefault(cell + shaped if self._shapes[number] else shaped, cell + cells)
+            if len(found) > 1:
+                break
+        return found
 
     def _ends(self, number: int, name: str, start: int) -> Iterable[int]:
         """Where a token that starts here can end, the nearest place first."""
@@ -111,7 +116,7 @@ class NameTemplate:
 
     def _names_both_eyes(self, name: str, cells: Cells) -> bool:
         """`OD_OS.png` fits `{eye}*`, but it is not simply a right eye."""
-        if _EYE not in self._shapes:
+        if not self._eye_field:
             return False
-        taken = cells[[s for s, f in zip(self._shapes, self._fields, strict=True) if f].index(_EYE)]
-        return any(Eye(word) != Eye(taken[1]) for word in _OTHER_EYE.findall(name))
+        taken = dict(cells)[self._eye_field]
+        return any(word != taken and Eye(word) != Eye(taken) for word in _OTHER_EYE.findall(name))
