@@ -102,6 +102,11 @@ def test_a_path_column_outranks_its_other_names(read):
     assert (image.id, image.extra) == ("scans/a.png", {"File": "a.png"})
 
 
+def test_a_cell_that_says_path_is_not_taken_for_the_header(read):
+    inputs = read("File,cohort.xlsx\nFilename,group\na.png,healthy\nb.png,path\nc.png,url\n")
+    assert column(inputs, "group") == ["healthy", "path", "url"]
+
+
 def test_a_device_is_known_by_its_maker_only_if_the_maker_has_one(read):
     devices = {
         **dict.fromkeys(["Heidelberg", "Heidelberg Engineering", "SPECTRALIS OCT2"], "spectralis"),
@@ -110,6 +115,12 @@ def test_a_device_is_known_by_its_maker_only_if_the_maker_has_one(read):
     }
     inputs = read("path,device\n" + "".join(f"{n},{name}\n" for n, name in enumerate(devices)))
     assert {image.extra["device"]: image.stated.device for image in inputs} == devices
+
+
+def test_a_manifest_may_be_larger_than_an_image(read, monkeypatch):
+    expected = read(CLEAN)
+    monkeypatch.setattr("rnfl_ray.sources.files.MAX_FILE_BYTES", 10)
+    assert read(CLEAN) == expected
 
 
 def test_labels_may_be_words(read):

@@ -3,9 +3,12 @@ import logging
 import socket
 import traceback
 
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from rnfl_ray import UsageError
+from rnfl_ray.cli.commands import app
 from rnfl_ray.core.errors import Finding, Reason
 from rnfl_ray.readers.labels import read_label
 from rnfl_ray.sources import requests
@@ -13,6 +16,7 @@ from rnfl_ray.sources.inputs import iter_inputs, list_inputs
 from rnfl_ray.sources.listing import Lister, read_many
 from rnfl_ray.sources.names import shown
 from rnfl_ray.sources.presence import existing
+from tests.scans import as_vol
 from tests.test_archives import FILES, contents, pack
 from tests.web import web_server
 
@@ -122,6 +126,17 @@ def test_only_a_server_that_says_so_makes_a_file_missing(web, tmp_path, status):
     assert list(contents(mixed).values()) == [reason, b"1"]
 
 
+def test_a_failing_server_ends_the_command_with_3_and_is_asked_again(web, tmp_path, healthy):
+    web.files = {"/get?f=1": 503, "/get?f=2": 403}
+    inputs = [f"{web.url}/get?f=1", str(manifest_of(tmp_path, f"{web.url}/get?f=2"))]
+    out = tmp_path / "x::y"
+    assert CliRunner().invoke(app, ["score", *inputs, "-o", str(out)]).exit_code == 3
+    web.files = {"/get?f=1": as_vol(healthy), "/get?f=2": 404}
+    assert CliRunner().invoke(app, ["score", *inputs, "-o", str(out)]).exit_code == 0
+    results = pd.read_parquet(out / "results.parquet")
+    assert sorted(results.reason.fillna("ok")) == ["missing_file", "ok"]
+
+
 def test_a_dead_server_fails_each_row_and_is_not_waited_for(web, tmp_path):
     web.files = {f"/{n}": 503 for n in range(150)}
     found = contents(manifest_of(tmp_path, *(web.url + name for name in web.files)))
@@ -190,6 +205,18 @@ def test_signed_labels_are_read_and_their_secrets_reach_no_column_or_log(web, tm
         read_label(image.extra, str(manifest), columns=3)
     assert "lines.csv" in caplog.text
     assert "hunter2" not in f"{image.id} {image.extra} {error.value} {caplog.text}"
+
+
+def test_labels_that_differ_only_in_a_signature_are_not_mixed_up(web, tmp_path):
+    web.files = {f"/get?sig={n}": b"ilm_row,rnfl_row\n0,%d\n" % n for n in (1, 2)}
+    manifest = tmp_path / "m.csv"
+    rows = [f"{n}.png,{web.url}/get?sig={n}" for n in (1, 2)]
+    manifest.write_text("\n".join(["path,true_boundaries", *rows]))
+    inputs = list_inputs([manifest])
+    assert [read_label(i.extra, str(manifest), 1).thickness_px[0] for i in inputs] == [1, 2]
+    manifest.unlink()
+    with pytest.raises(UsageError, match="needs its query"):
+        read_label(inputs[1].extra, str(manifest), 1)
 
 
 @pytest.mark.parametrize("content", [403, b"name\n", b"path,eye\na,x\n", b"PK\x03\x04", b"\xff"])

@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 from typing import Self
+from unicodedata import normalize
 
 _SPELLINGS = {
     **dict.fromkeys(["od", "r", "re", "rt", "right", "dexter", "oculusdexter"], "OD"),
@@ -18,7 +19,7 @@ class Eye(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
-        text = re.sub(r"eye|\.", "", str(value).lower())
+        text = re.sub(r"eye|\.", "", normalize("NFKC", str(value)).lower())
         words = [word for word in re.split(r"[\s_()/,:=-]+", text) if word]
         if "".join(words) in _SPELLINGS:
             return cls(_SPELLINGS["".join(words)])

@@ -124,7 +124,7 @@ def _from_layout(layout: Layout, found: Found) -> Iterator[Input]:
 
 
 def _from_manifest(manifest: Manifest, lister: Lister) -> Iterator[Input]:
-    files = lister.describe(manifest.paths)
+    files = lister.describe(manifest.paths())
     for file, (name, has_own_id, stated, extra) in zip(files, manifest.rows(), strict=True):
         yield Input(name, file, has_own_id, stated, manifest.location, extra)
 

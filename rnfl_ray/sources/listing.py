@@ -83,8 +83,17 @@ class Lister:
             found = (pair for pair in found if not pair[1].path.startswith(self._skipped))
         return self._with_members(self._without_clutter(found))
 
-    def describe(self, paths: Sequence[str]) -> Iterator[StoredFile]:
+    def describe(self, paths: Iterable[str]) -> Iterator[StoredFile]:
         """These files, in this order. One that is missing is among them, and cannot be read."""
+        paths = iter(paths)
+        for path in paths:
+            if "://" in path or SEPARATOR in path or is_archive(path):
+                # Buckets and archives are asked about all their files at once. A disk is not.
+                yield from self._describe_together([path, *paths])
+            else:
+                yield local_file(path)
+
+    def _describe_together(self, paths: Sequence[str]) -> Iterator[StoredFile]:
         members = {path: member for path in paths if (member := split_member(path))}
         archives = sorted({archive for archive, _ in members.values()})
         remote = {path for path in paths if "://" in path and path not in members}
@@ -179,7 +188,7 @@ def read_many(
     paths: Iterable[str], memory: str | None = None
 ) -> Iterator[tuple[str, bytes | ImageError]]:
     """Each path with its bytes or its error, in any order. Far quicker than one at a time."""
-    files = list(Lister(memory=memory).describe(list(dict.fromkeys(paths))))
+    files = list(Lister(memory=memory).describe(dict.fromkeys(paths)))
     for archive in {file.archive for file in files if file.is_streamed}:
         members = [file for file in files if file.is_streamed and file.archive == archive]
         yield from ((file.path, content) for file, content in read_in_one_pass(members))

@@ -22,7 +22,7 @@ def existing(paths: Iterable[str], memory: str | None = None) -> dict[str, bool 
             by_server[tuple(path.split("/", 3)[:3]) if "://" in path else ()].append(path)
     for group in by_server.values():
         try:
-            files = Lister(memory=memory).describe([with_odd_bytes(path) for path in group])
+            files = Lister(memory=memory).describe(map(with_odd_bytes, group))
             answers.update(zip(group, (file.exists for file in files), strict=True))
         except UsageError:  # This bucket refuses everything, which says nothing of the others.
             continue

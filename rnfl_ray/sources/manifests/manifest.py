@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
+from rnfl_ray.core.redaction import WHOLE_QUERY
 from rnfl_ray.sources.files import absolute, beside
 from rnfl_ray.sources.manifests.columns import (
     CONSUMED,
@@ -31,7 +32,21 @@ def manifest_table(location: str) -> TextTable:
     if is_web(location):  # A relative link may be signed, and only a whole URL is cleaned of that.
         for cells in (table.column(name) for name in ("path", *LABEL_FILES) if name in table.names):
             cells[:] = [beside(location, cell.strip()) if "?" in cell else cell for cell in cells]
+    for name in set(LABEL_FILES).intersection(table.names):
+        _tell_links_apart(table.column(name))
     return table
+
+
+def _tell_links_apart(cells: list[str]) -> None:
+    """Two label URLs may differ only in what looks like a signature, and must not be mixed up."""
+    first: dict[str, str] = {}
+    for number, cell in enumerate(cells):
+        if (
+            "?" in cell
+            and is_web(link := cell.strip())
+            and first.setdefault(shown(link), link) != link
+        ):
+            cells[number] = link + WHOLE_QUERY
 
 
 class Manifest:
@@ -41,7 +56,8 @@ class Manifest:
     """
 
     def __init__(self, location: str, table: TextTable) -> None:
-        self.location, self._table = location, table
+        self.location, self._lines = location, table.lines
+        self._ids = table.column("id") if "id" in table.names else [""] * len(table.lines)
         self._extra: dict[str, list[Any]] = {}
         for number, (header, name) in enumerate(zip(table.header, table.names, strict=True)):
             cells = table.columns[number]
@@ -60,7 +76,6 @@ class Manifest:
         if "" in self._typed_paths:
             cause = "the path is empty. Fill it in or remove the row."
             raise self._error(self._typed_paths.index(""), cause)
-        self.paths = [beside(location, path) for path in self._typed_paths]
 
     @classmethod
     def read(cls, location: str) -> Self:
@@ -77,13 +92,16 @@ class Manifest:
         """A DataFrame counts as a manifest in the working directory, where its paths start."""
         return absolute(os.path.join(os.getcwd(), "<DataFrame>"))
 
+    def paths(self) -> Iterator[str]:
+        """Each row's absolute path or URL."""
+        return (beside(self.location, path) for path in self._typed_paths)
+
     def rows(self) -> Iterator[tuple[str, bool, Stated, dict[str, Any]]]:
         """Each row's id, whether the manifest gave that id, what it states, and its other cells."""
-        ids = self._table.column("id") if "id" in self._table.names else repeat("")
         others = zip(*self._extra.values(), strict=True) if self._extra else repeat(())
         names = list(self._extra)
         for path, own_id, stated, cells in zip(
-            self._typed_paths, ids, self._stated, others, strict=False
+            self._typed_paths, self._ids, self._stated, others, strict=False
         ):
             extra = dict(zip(names, cells, strict=True))
             if own_id := own_id.strip():
@@ -104,4 +122,4 @@ class Manifest:
         return values
 
     def _error(self, row: int, cause: object) -> UsageError:
-        return UsageError(f"{shown(self.location)}, line {self._table.lines[row]}: {cause}")
+        return UsageError(f"{shown(self.location)}, line {self._lines[row]}: {cause}")

@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Callable
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import IO, TYPE_CHECKING, Any, TypeGuard
 
 from rnfl_ray.core.errors import UsageError
 
@@ -24,12 +24,16 @@ _MOST_EXPANDED_BYTES = 2**30
 _TOO_LARGE = "it is too large. Split it into several manifests"
 
 
-def read_sheets(location: str, data: bytes) -> dict[str, Sheet] | None:
+def read_sheets(location: str, file: IO[bytes]) -> dict[str, Sheet] | None:
     """The visible sheets by name, or None if the content is neither Excel nor Parquet."""
-    read = _READERS.get(data[:4])
+    read = _READERS.get(file.read(4))
+    file.seek(0)
+    if not read:
+        return None
+    data = file.read()
     try:
         with warnings.catch_warnings(action="ignore"):  # Of styles and other things not read.
-            return read(data) if read else None
+            return read(data)
     except Exception as error:  # Each library has errors of its own for a damaged file.
         raise UsageError(
             f"{location} cannot be read as an Excel or Parquet table: {error}. "

@@ -2,20 +2,23 @@
 
 import csv
 import io
+import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeVar
+from typing import IO, TypeVar
 
-from rnfl_ray.core.errors import ImageError, UsageError
+from rnfl_ray.core.errors import ImageError, Reason, UsageError
 from rnfl_ray.sources.manifests.sheets import UNCALCULATED, Sheet, read_sheets
 from rnfl_ray.sources.manifests.spelling import plain_name, spellings_of
-from rnfl_ray.sources.names import shown
+from rnfl_ray.sources.names import shown, split_member
+from rnfl_ray.sources.ranges import open_retried
 from rnfl_ray.sources.stored import read_bytes
 
 _HEADER_SEARCH_LINES = 50
 _ROWS_AT_ONCE = 500
+_FILE_NAME = re.compile(r"\w\.(vol|dcm|png|jpe?g|tiff?|bmp|pdf|csv|xlsx?)$|://")
 
 NumberedRows = Iterator[tuple[int, list[str]]]
 Place = TypeVar("Place")
@@ -41,15 +44,24 @@ def read_table(location: str, required: str) -> TextTable:
     """Read the table whose header has the `required` column, whatever its format or title."""
     title = shown(location)
     try:
-        data = read_bytes(location)
-        if (sheets := read_sheets(title, data)) is not None:
-            return from_sheets(title, sheets, required)
-        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
-        return _from_text(title, lines, required)
+        with _opened(location) as file:
+            if (sheets := read_sheets(title, file)) is not None:
+                return from_sheets(title, sheets, required)
+            return _from_text(title, io.TextIOWrapper(file, "utf-8-sig", newline=""), required)
     except UnicodeDecodeError:
         raise UsageError(f"{title} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except (ImageError, csv.Error) as error:
         raise UsageError(f"{title}: {error}") from None
+
+
+def _opened(location: str) -> IO[bytes]:
+    """A manifest of millions of rows may be larger than an image may, and is read in pieces."""
+    try:
+        return io.BytesIO(read_bytes(location))
+    except ImageError as error:
+        if error.finding.reason != Reason.TOO_LARGE or split_member(location):
+            raise
+    return open_retried(location)
 
 
 def _from_text(title: str, lines: Iterator[str], required: str) -> TextTable:
@@ -91,9 +103,12 @@ def from_sheets(title: str, sheets: dict[str, Sheet], required: str) -> TextTabl
 def _headers(title: str, candidates: dict[Place, list[str]], required: str) -> list[Place]:
     """The places of the rows that have the required column, under its surest spelling."""
     names = {place: [plain_name(cell) for cell in cells] for place, cells in candidates.items()}
-    for spelling in spellings_of(required):
-        if found := [place for place, row in names.items() if any(map(spelling.fullmatch, row))]:
-            return found
+    # A row that names a file is data or a title, even if one of its cells says `path` or `file`.
+    likely = {place: row for place, row in names.items() if not any(map(_FILE_NAME.search, row))}
+    for rows in (likely, names):
+        for spelling in spellings_of(required):
+            if found := [place for place, row in rows.items() if any(map(spelling.fullmatch, row))]:
+                return found
     raise UsageError(f"{title} has no column named {required!r}. Add one to its header.")
 
 
