@@ -59,6 +59,7 @@ def test_urls_that_differ_by_query_are_different_files(web, tmp_path):
         "http://me:a b{0}@h/a.zip?sig={0}!/day 1/a.png",
         "http://h/a.zip!/a.png?sig={0}",
         "sftp://me:p@ss{0}@h/a.vol",
+        "http://me:12 {0}@h/a.vol",
         "az://box/a.vol?sig={0}",
     ],
 )
@@ -70,6 +71,7 @@ def test_a_renewed_link_keeps_its_key(link):
 
 @pytest.mark.parametrize("name", ["get?token=", "get?exp=", "a.png?key=", "a.png?se="])
 def test_a_parameter_that_may_name_the_file_tells_urls_apart(name):
+    assert shown("http://h:80?to=a@b") != shown("http://h:80?to=c@b")
     assert shown(f"http://h/{name}1") != shown(f"http://h/{name}2")
 
 

@@ -4,14 +4,15 @@ import hashlib
 import re
 from urllib.parse import unquote_plus
 
-_LOGIN = re.compile(r"(?<=://)[^\s/:\[]*:(?!:|\d*/|\d+\s)(?:[^/\n]*|\S*?)@")
+# A number after the colon is a port and not a password, if a path, a query or a sentence follows.
+_LOGIN = re.compile(r"(?<=://)[^\s/:\[]*:(?!:|\d*/|\d+\?[\w-]+=|\d+\s\S*\s)(?:[^/\n]*|\S*?)@")
 _WEB_TOKEN = re.compile(r"(https?://)[^\s/@?]+@", re.IGNORECASE)
 _DIGEST = r"query-[0-9a-f]{16}\b"
 # Outside the web a question mark can be a wildcard, so there a query must have a name and a value.
 _QUERY_START = re.compile(r"(?i:https?)://[^?\n]*\?(?=\S)|://[^?\n]*\?(?=[\w.-]+=)")
 # In a sentence a query ends at a space, unless a later word on the line continues it.
 _QUERY_IN_TEXT = re.compile(
-    rf"({_QUERY_START.pattern})(?!{_DIGEST})(?:[^\n]*[=&])?\S*?(?=[\"')]*[.,:;]?(?:\s|$))"
+    rf"({_QUERY_START.pattern})(?!{_DIGEST})(?:[^\n]*[=&])?\S*?(?=[\"')]{{0,3}}[.,:;]?(?:\s|$))"
 )
 _QUOTED_QUERY = re.compile(r"""((["'])\w+://[^?\n"']*)\?(?!query-)[^\n]*\2""")
 # A digest of a weak password would give it away, so these parameters never reach one.

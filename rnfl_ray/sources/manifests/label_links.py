@@ -17,7 +17,7 @@ def label_location(manifest: str, cell: str) -> str:
         cell = _links(manifest, file_at(manifest).stamp).get(cell, cell)
     if lacks_its_query(cell):
         raise UsageError(
-            f"The label {cell} needs its query, which the manifest {shown(manifest)} does not give. "
+            f"The label {cell} needs its query, which {shown(manifest)} does not give. "
             "Keep the labels' URLs in a manifest file that needs no password, and score with it."
         )
     return beside(manifest, cell)
