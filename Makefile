@@ -41,6 +41,7 @@ weights: install
 		--epochs 5 --set simulated_scans=14000
 	cp build/weights/runs/*/model/* rnfl_ray/methods/shipped/boundary-net/
 	cat recipes/boundary-net-origin.md >> rnfl_ray/methods/shipped/boundary-net/MODEL_CARD.md
+	$(BIN)/python -m recipes.shipped_graphs boundary-net
 
 # Trains the disc finder and disc-net again. DATA is the folder that holds grape, acrima and hygd.
 photo-weights: install

@@ -1,5 +1,7 @@
 """Export the shipped models' graphs again, as is needed after a change to a network's code."""
 
+import sys
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -32,5 +34,5 @@ def stored_in_half(graph):
 
 
 if __name__ == "__main__":
-    for name in shipped_names():
+    for name in sys.argv[1:] or shipped_names():
         with_shipped_graph(load_model(name)).save(SHIPPED / name)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -25,7 +26,7 @@ from rnfl_ray.methods.runtimes.export import export_graph
 from rnfl_ray.methods.runtimes.onnx_runtime import OnnxRuntime
 from rnfl_ray.methods.runtimes.torch_runtime import TorchRuntime
 from rnfl_ray.methods.unet_edt import UnetEdt
-from tests.models import simulated_eyes
+from tests.models import QUICK, simulated_eyes, trained_without_ray
 
 DIGESTS_IN_0_2_0 = {
     "boundary-net": "59d6b714f7ce43d818311f9a9a372528653257392265a193d02533e333dea845",
@@ -77,7 +78,7 @@ def test_a_prediction_does_not_depend_on_its_batch(windows):
     assert np.array_equal(runtime(windows)["rows"][1], runtime(windows[1:2])["rows"][0])
 
 
-def test_the_shipped_models_run_without_torch_and_with_telemetry_off():
+def test_the_shipped_models_run_without_torch_or_scipy_and_with_telemetry_off():
     script = """
 import os, sys, numpy as np
 from rnfl_ray.methods.disc_finder import find_disc
@@ -86,7 +87,7 @@ from rnfl_ray.methods.runtimes import has_usable_gpu, load_runtime
 find_disc(np.zeros((200, 200, 3), np.uint8))
 for name, shape in (("boundary-net", (1, 256, 256)), ("disc-net", (1, 128, 128, 3))):
     load_runtime(load_model(name), use_gpu=has_usable_gpu(), threads=1)(np.zeros(shape, np.uint8))
-print(os.environ["ORT_DISABLE_TELEMETRY"], *{"torch", "timm", "onnx", "sklearn"} & {*sys.modules})
+print(os.environ["ORT_DISABLE_TELEMETRY"], *{"torch", "timm", "onnx", "scipy"} & {*sys.modules})
 """
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     environment.pop("ORT_DISABLE_TELEMETRY")
@@ -150,6 +151,18 @@ def test_a_network_is_exported_quietly_and_without_local_paths(name, capfd):
     assert graph
     assert b"rnfl_ray/methods" not in graph
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_svm_is_exported_with_its_backbone():
+    assert export_graph(
+        trained_without_ray("hybrid-svm", QUICK["hybrid-svm"], simulated_eyes(6))
+    ).graph
+
+
+def test_the_manuals_method_is_exported():
+    page = (Path(__file__).parents[1] / "docs/adding-a-method.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert export_graph(untrained(names["TinyNet"]())).graph
 
 
 class Brightness(UnetEdt):

@@ -90,10 +90,8 @@ class HybridSvm(PhotoMethod[HybridSvmSettings]):
         return frozen.state_dict(prefix="backbone.")
 
     def predict(self, network: Any, images: Tensor) -> dict[str, Tensor]:
-        import torch
-
-        found = apply_svm(network.fitted.arrays, _features(network.backbone, images))
-        return {"found": torch.from_numpy(found)}
+        svm = {name: images.new_tensor(array) for name, array in network.fitted.arrays.items()}
+        return {"found": apply_svm(svm, _features(network.backbone, images))}
 
     def measure(self, prediction: Arrays, frame: None) -> Row:
         target, classes, found = self.settings.target, self.settings.classes, prediction["found"]
@@ -141,7 +139,7 @@ class HybridSvm(PhotoMethod[HybridSvmSettings]):
         frozen = _frozen(settings.backbone, settings.pretrained)
         target = settings.classes.index(class_name(label)) if settings.classes else float(label)
         return {
-            "features": _features(frozen, torch.from_numpy(views)[:, None] / 255),
+            "features": _features(frozen, torch.from_numpy(views)[:, None] / 255).numpy(),
             "target": np.array([target]),
         }
 
@@ -172,15 +170,13 @@ def _varied(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.warpAffine(image, matrix, (SIZE, SIZE), borderMode=cv2.BORDER_REFLECT)
 
 
-def _features(frozen: nn.Module, images: Tensor) -> np.ndarray:
-    import torch
-
-    with torch.inference_mode():  # The backbone was trained on values from -1 to 1.
-        return frozen(images.expand(-1, 3, -1, -1) * 2 - 1).cpu().numpy()
+def _features(frozen: nn.Module, images: Tensor) -> Tensor:
+    """The backbone was trained on values from -1 to 1."""
+    return frozen(images.expand(-1, 3, -1, -1) * 2 - 1)
 
 
 @cache
 def _frozen(name: str, pretrained: bool) -> nn.Module:
     from rnfl_ray.methods.networks.backbones import backbone
 
-    return backbone(name, pretrained).eval()
+    return backbone(name, pretrained).eval().requires_grad_(False)

@@ -1,5 +1,9 @@
 """Support vector machines with a Gaussian kernel, tuned by random search and kept as arrays."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from rnfl_ray.methods.base import Arrays
@@ -59,10 +63,13 @@ def fit_svm(
     }
 
 
-def apply_svm(svm: Arrays, features: np.ndarray) -> np.ndarray:
-    """(rows, 1) values, or (rows, classes) margins of which the largest wins."""
-    vectors = ((features - svm["mean"]) / svm["spread"]).astype(np.float32)
-    kernel = np.exp(-svm["gamma"] * _squared_distances(vectors, svm["vectors"]))
+def apply_svm(svm: Mapping[str, Any], features: Any) -> Any:
+    """(rows, 1) values, or (rows, classes) margins of which the largest wins.
+
+    It takes NumPy arrays or torch tensors alike, so that an SVM can be part of a graph.
+    """
+    vectors = (features - svm["mean"]) / svm["spread"]
+    kernel = math.e ** (-svm["gamma"] * _squared_distances(vectors, svm["vectors"]))
     return kernel @ svm["duals"] + svm["offsets"]
 
 

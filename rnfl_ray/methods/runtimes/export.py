@@ -21,6 +21,7 @@ from rnfl_ray.methods.runtimes.torch_runtime import WholeNetwork
 from rnfl_ray.methods.scan_method import ScanMethod
 from rnfl_ray.oct.simulator.anatomy import Group, grow_retina
 from rnfl_ray.oct.simulator.scanner import Display, scan_retina
+from rnfl_ray.sources.files import check_size
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,9 @@ def export_graph(model: Model, examples: np.ndarray | None = None) -> Model:
         network = WholeNetwork(model)
         with torch.no_grad():
             expected = [network(torch.tensor(image[None])) for image in images]
-        exported = model.with_graph(to_onnx(network, torch.tensor(images[:1]), list(expected[0])))
+        graph = to_onnx(network, torch.tensor(images[:1]), list(expected[0]))
+        check_size(len(graph))  # A larger file could not be read again.
+        exported = model.with_graph(graph)
         runtime = OnnxRuntime(exported, threads=1)
         for image, outputs in zip(images, expected, strict=True):
             _check_same(runtime(image[None]), outputs)

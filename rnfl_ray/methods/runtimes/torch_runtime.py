@@ -20,7 +20,8 @@ class WholeNetwork(nn.Module):
     def __init__(self, model: Model, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
         members = load_networks(model)
-        self.network = _with_norms_folded(members if len(members) > 1 else members[0]).to(dtype)
+        self.network = _with_norms_folded(members if len(members) > 1 else members[0])
+        _set_precision(self.network, dtype)
         self._method, self._dtype = model.method, dtype
         self.eval()
 
@@ -46,6 +47,15 @@ class TorchRuntime(Runtime):
         # `torch.tensor` copies, which it must: arrays from Ray's object store are read-only.
         outputs = self._network(torch.tensor(np.ascontiguousarray(images), device=self._device))
         return {name: output.cpu().numpy() for name, output in outputs.items()}
+
+
+def _set_precision(network: nn.Module, dtype: torch.dtype) -> None:
+    """Batch normalisations stay in float32, because their variances can overflow float16."""
+    for module in network.modules():
+        if not isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+                if tensor.is_floating_point():
+                    tensor.data = tensor.data.to(dtype)
 
 
 def _with_norms_folded(network: nn.Module) -> nn.Module:
