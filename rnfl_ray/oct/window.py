@@ -59,7 +59,9 @@ def cut_window(grey: np.ndarray, axial_um_per_px: float | None) -> tuple[np.ndar
 
     top = _retina_centre(zoomed) - 0.52 * ROWS
     rows = np.arange(ROWS, dtype=np.float32)[:, None] + top.astype(np.float32)
-    pixels = cv2.remap(zoomed, _COLUMN_OF_PIXEL, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    pixels: np.ndarray = cv2.remap(
+        zoomed, _COLUMN_OF_PIXEL, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
 
     dark, bright = percentiles(pixels[::2, ::4], 5, 99.5)
     pixels -= dark
