@@ -46,7 +46,7 @@ def wait_until(condition, seconds=240):
 def kill(victim, root):
     """Ray rewrites a worker's command line with each call, so one look can miss it."""
     found = []
-    wait_until(lambda: found.extend(processes_of(victim, root)) or found, 30)
+    wait_until(lambda: found.extend(processes_of(victim, root)) or found, 120)
     for process in found:
         with suppress(psutil.NoSuchProcess):
             process.kill()

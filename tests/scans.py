@@ -64,6 +64,12 @@ def as_vol(scan, eye=b"OD", pattern=2, lines=None, quality_db=30):
     return b"".join([*parts, stored.tobytes(), light.tobytes()])
 
 
+def distinct_copies(files, count):
+    """The files' bytes in turn, each with an ending of its own that decoders ignore."""
+    contents = [file.read_bytes() for file in files]
+    return (contents[number % len(files)] + b"%08d" % number for number in range(count))
+
+
 def command(*arguments):
     return [sys.executable, "-m", "rnfl_ray", *map(str, arguments)]
 

@@ -15,9 +15,10 @@ from tests import faults
 from tests.cluster import local_cluster
 from tests.runs import without_ray  # noqa: F401
 from tests.s3 import free_port
-from tests.scans import command, rnfl
+from tests.scans import command, distinct_copies, rnfl
 
 JOBS = Path(__file__).parents[1] / "jobs"
+SCANS = 400
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +49,8 @@ def test_the_jobs_run_on_a_cluster_that_changes(cluster, cohort, tmp_path):
     scans, out, device = tmp_path / "new scans", tmp_path / "out", ["--device", "spectralis"]
     originals = sorted((cohort.parent / "scans").iterdir())[:8]
     scans.mkdir()
-    for number in range(200):
-        (scans / f"{number:03}.png").symlink_to(originals[number % 8])
+    for number, data in enumerate(distinct_copies(originals, SCANS)):
+        (scans / f"{number:03}.png").write_bytes(data)
     few = scans / "00[0-7].png"
     undisturbed = rnfl_ray.score(few, tmp_path / "few", models="boundary-net", device="spectralis")
 
@@ -60,24 +61,24 @@ def test_the_jobs_run_on_a_cluster_that_changes(cluster, cohort, tmp_path):
     cpu_node = psutil.Process(cluster.add_node(num_cpus=1))
     job = start(cluster, JOBS / "rescore.sh", scans, out, "boundary-net", *device)
     placed = {cpu_node: set(), gpu_node: set()}
-    while not faults.parts_in(out) and job.poll() is None:
+    while sum(map(len, placed.values())) < 3 and job.poll() is None:
         for node, stages in placed.items():
             stages |= {s for s in ("reader", "network", "writer") if faults.processes_of(s, node)}
-        time.sleep(0.2)
+        time.sleep(0.02)
     assert placed == {cpu_node: {"reader", "writer"}, gpu_node: {"network"}}
     cluster.remove_node(cpu_node.pid)
-    assert "200 scored" in finish(job)
+    assert f"{SCANS} scored" in finish(job)
     assert "Starting over" in (out / "ray.log").read_text()
     results = pd.read_parquet(out / "results.parquet")
     assert list(results.id) == sorted(scan.name for scan in scans.iterdir())
-    same = results.columns.drop(["id", "path", "result_key"])
-    expected = pd.concat([undisturbed.results] * 25, ignore_index=True)
+    same = results.columns.drop(["id", "path", "checksum", "result_key"])
+    expected = pd.concat([undisturbed.results] * (SCANS // 8), ignore_index=True)
     pd.testing.assert_frame_equal(results[same], expected[same], atol=0.01)
 
     shutil.copy(originals[0], scans / "tonight.png")
     finish(start(cluster, JOBS / "nightly.sh", scans, out, "--model", "boundary-net", *device))
     run = json.loads((out / "run.json").read_text())
-    assert (run["scored"], run["reused"]) == (1, 200)
+    assert (run["scored"], run["reused"]) == (1, SCANS)
 
 
 def test_the_training_job_registers_a_model(cluster, cohort):

@@ -1,5 +1,6 @@
 """Whatever ends a run, it says so, leaves no process, and the next run finishes it."""
 
+import io
 import os
 import signal
 import subprocess
@@ -13,9 +14,9 @@ import rnfl_ray
 from rnfl_ray.sources import files
 from tests import faults
 from tests.runs import folder_of, without_ray  # noqa: F401
-from tests.scans import command
+from tests.scans import command, distinct_copies
 
-SCANS = 200
+SCANS = 1000
 
 
 def start(*arguments):
@@ -33,10 +34,12 @@ def test_a_run_outlives_its_writer_and_is_resumed_after_ctrl_c_and_kill(
     cohort, tmp_path, shared_ray
 ):
     archive, out = tmp_path / "scans.tar.gz", tmp_path / "out"
-    scans = sorted((cohort.parent / "scans").iterdir())
-    with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
-        for number in range(SCANS):
-            tar.add(scans[number % len(scans)], f"{number:03}.png")
+    files = distinct_copies(sorted((cohort.parent / "scans").iterdir())[:8], SCANS)
+    with tarfile.open(archive, "w:gz", compresslevel=0) as tar:
+        for number, data in enumerate(files):
+            member = tarfile.TarInfo(f"{number:03}.png")
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
     arguments = ("score", archive, "-o", out, "--device", "spectralis", "--model", "boundary-net")
     arguments += ("--address", "local")
 
@@ -46,7 +49,6 @@ def test_a_run_outlives_its_writer_and_is_resumed_after_ctrl_c_and_kill(
         return faults.family(run)
 
     run = start(*arguments)
-    after_another_part(run)
     faults.kill("writer", run)
     everyone = after_another_part(run)
     os.killpg(run.pid, signal.SIGINT)
@@ -67,7 +69,7 @@ def test_a_run_outlives_its_writer_and_is_resumed_after_ctrl_c_and_kill(
     results = summary.results
     assert list(results.id) == [f"{number:03}.png" for number in range(SCANS)]
     assert results.rnfl_global_um.notna().all()
-    assert results.groupby("checksum").rnfl_global_um.std().max() < 0.001
+    assert results.groupby(results.index % 8).rnfl_global_um.std().max() < 0.001
 
 
 @pytest.mark.usefixtures("without_ray")

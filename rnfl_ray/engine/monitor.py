@@ -1,6 +1,6 @@
 """A small actor through which the workers of one stream tell its driver how things stand.
 
-Ray Data reports nothing until a write has ended, and has no public way to stop one.
+Ray Data reports nothing until a write has ended, and does not say which actors it started.
 """
 
 from collections.abc import Iterator

@@ -4,6 +4,7 @@ import pickle
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _FEWEST_ITEMS, _USUAL_ITEMS, _MOST_ITEMS = 8, 128, 256
 _BLOCKS_PER_ACTOR = 24
 
 _LOOK_EVERY_S = 0.5
-_STOPPING_S = 5
+_STOPPING_S = 30
 _RESTARTS_PER_ACTOR = 2
 
 Batch = dict[str, np.ndarray]
@@ -52,13 +53,32 @@ def dataset_of(
     return dataset
 
 
-def watched(execute: Callable[[], object], monitor: Monitor) -> Generator[News, None, None]:
-    """Call `execute` in a thread, and yield the workers' news until it has ended.
+class _Brake:
+    """An execution callback, which Ray Data calls from the loop that schedules its work."""
+
+    is_pulled = False
+
+    def on_execution_step(self, executor: object) -> None:
+        if self.is_pulled:
+            raise RayError("The driver has stopped this stream.")
+
+    def _ignore(self, *_: object) -> None:
+        pass
+
+    before_execution_starts = after_execution_succeeds = after_execution_fails = _ignore
+
+
+def watched(
+    dataset: ray.data.Dataset, consume: Callable[[ray.data.Dataset], object], monitor: Monitor
+) -> Generator[News, None, None]:
+    """Consume a dataset in a thread, and yield the workers' news until that has ended.
 
     Ray restarts a lost actor. But it waits for ever if the actor's node is gone and the others are
     full, and it never gives up on work that kills its actor. Both raise a `RayError` here.
     """
-    execution = _in_thread(execute)
+    brake: Any = type("Brake", (_Brake,), {})  # Ray takes a class, so each stream needs its own.
+    dataset.context.custom_execution_callback_classes.append(brake)
+    execution = _in_thread(partial(consume, dataset))
     actors: list[tuple[Any, str]] = []
     restarts, has_ended = 0, False
     try:
@@ -77,11 +97,12 @@ def watched(execute: Callable[[], object], monitor: Monitor) -> Generator[News, 
                 raise RayError("A node was lost.")
         execution.result()
     finally:
+        brake.is_pulled = True
+        wait([execution], _STOPPING_S)
         # Ray leaves a stream's actors to the garbage collector, and they would keep their CPUs.
         for handle, _ in actors:
             ray.kill(handle)
         monitor.close()  # An actor that starts late now fails at once.
-        wait([execution], _STOPPING_S)
 
 
 def _in_thread(execute: Callable[[], object]) -> Future:

@@ -1,7 +1,7 @@
 """Lay the scoring stages out on a Ray cluster, and again whenever part of it is lost."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.capacity import Capacity, free_capacity
 from rnfl_ray.engine.cluster import ray_session
-from rnfl_ray.engine.monitor import Monitor
+from rnfl_ray.engine.monitor import Monitor, News
 from rnfl_ray.engine.scoring.stages import PartSink, Predict, Prepare, Unpack
 from rnfl_ray.engine.scoring.workers import BYTES_PER_BLOCK, plan_blocks
 from rnfl_ray.engine.streaming import block_size, dataset_of, watched
@@ -53,10 +53,10 @@ def score_on_ray(
             is_large = len(left) >= _IMAGES_PER_NEW_NODE
             capacity = free_capacity(gpus, gpu_is_worth_a_node=is_large and not is_ours)
             monitor, before, cause = Monitor(), len(done), "no file was finished"
-            write = _pipeline(left, steps, options, writer, monitor, capacity, not is_ours)
+            stream = _stream(left, steps, options, writer, monitor, capacity, not is_ours)
             try:
-                with closing(watched(write, monitor)) as reports:
-                    for news in reports:
+                with closing(stream):
+                    for news in stream:
                         done.update(news.done)
                         notes |= news.notes
                         show(len(done))
@@ -70,7 +70,7 @@ def score_on_ray(
     return notes
 
 
-def _pipeline(
+def _stream(
     tasks: list[Task],
     steps: Steps,
     options: Stated,
@@ -78,7 +78,7 @@ def _pipeline(
     monitor: Monitor,
     capacity: Capacity,
     may_grow: bool,
-) -> Callable[[], None]:
+) -> Generator[News, None, None]:
     """Any stage may be the slow one, so each has enough actors to fill the idle cores.
 
     They reserve fractions of a core, which always fit: whole ones would deadlock a laptop.
@@ -119,12 +119,13 @@ def _pipeline(
         num_cpus=0 if gpus else 0.3,
         num_gpus=1 / _ACTORS_PER_GPU if gpus else 0,
     )
-    return partial(
-        predicted.write_datasink,
-        PartSink(monitor, light, writer),
+    write = partial(
+        ray.data.Dataset.write_datasink,
+        datasink=PartSink(monitor, light, writer),
         ray_remote_args={"num_cpus": 0.1, "max_retries": _FRUITLESS_TRIES} | on_cpu_nodes,
         concurrency=None if may_grow else -(-cores // 3),
     )
+    return watched(predicted, write, monitor)
 
 
 def _tar_block_bytes(in_tars: list[Task], files_per_block: int) -> int | None:

@@ -49,7 +49,7 @@ def make_examples(items: Sequence[Wanted], make: MakeExample) -> Generator[list[
     )
     seen: set[int] = set()
     try:
-        for news in watched(made.materialize, monitor):
+        for news in watched(made, ray.data.Dataset.materialize, monitor):
             # Ray repeats a block whose actor died, perhaps after it had been reported.
             fresh = {number: outcome for number, outcome in news.done if number not in seen}
             seen |= fresh.keys()
