@@ -5,10 +5,12 @@ from typing import Literal
 
 from rnfl_ray.core.errors import UsageError
 
-Extra = Literal["train", "gpu"]
+Extra = Literal["train", "gpu", "evaluate", "registry"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
-    "train": ("torch", "timm", "onnx", "onnxscript", "mlflow", "sklearn"),
+    "train": ("torch", "timm", "onnx", "onnxscript", "mlflow", "sklearn", "statsmodels"),
+    "evaluate": ("sklearn", "statsmodels"),
+    "registry": ("mlflow",),
     "gpu": ("torch", "timm"),
 }
 

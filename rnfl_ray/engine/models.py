@@ -2,20 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from types import ModuleType
 
 from rnfl_ray.core.errors import UsageError
+from rnfl_ray.core.extras import require_extra
 from rnfl_ray.methods.model import DEFAULT_MODELS, Model, load_model, shipped_names
-from rnfl_ray.sources.files import Location
+from rnfl_ray.sources.files import Location, home_folder
 
 REGISTRY_PREFIX = "models:/"
+_REGISTRY_VARIABLES = {"MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"}
 
 
 def resolve_model(reference: Location) -> Model:
     """Take a shipped name, a folder, `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
     if str(reference).startswith(REGISTRY_PREFIX):
-        from rnfl_ray.engine.registry import download_model  # MLflow takes seconds to import.
-
-        return download_model(str(reference).removeprefix(REGISTRY_PREFIX))
+        return _registry().download_model(str(reference).removeprefix(REGISTRY_PREFIX))
     return load_model(reference)
 
 
@@ -29,13 +30,12 @@ def resolve_models(references: Location | Sequence[Location]) -> list[Model]:
 
 def list_models() -> list[dict[str, object]]:
     """The shipped and the registered models, each with its `reference`, `method` and `aliases`."""
-    from rnfl_ray.engine.registry import registered_versions
-
     shipped: list[dict[str, object]] = [
         {"reference": name, "method": load_model(name).method.name, "aliases": []}
         for name in shipped_names()
     ]
-    return shipped + registered_versions()
+    has_registry = os.environ.keys() & _REGISTRY_VARIABLES or (home_folder() / "mlflow.db").exists()
+    return shipped + (_registry().registered_versions() if has_registry else [])
 
 
 def model_card(reference: Location) -> str:
@@ -46,9 +46,16 @@ def model_card(reference: Location) -> str:
 
 def promote(name: str, version: int | None = None, alias: str = "champion") -> str:
     """Point an alias at a registered version, the newest by default. Returns that version."""
-    from rnfl_ray.engine.registry import set_alias
-
     name, _, number = name.removeprefix(REGISTRY_PREFIX).partition("/")
     if number and (not number.isdigit() or version not in (None, int(number))):
         raise UsageError("Give the version once, as a number: NAME 3 or models:/NAME/3.")
-    return f"{REGISTRY_PREFIX}{name}/{set_alias(name, int(number) if number else version, alias)}"
+    promoted = _registry().set_alias(name, int(number) if number else version, alias)
+    return f"{REGISTRY_PREFIX}{name}/{promoted}"
+
+
+def _registry() -> ModuleType:
+    """Imported only when it is needed: MLflow is optional, and takes seconds to import."""
+    require_extra("registry", "The model registry")
+    from rnfl_ray.engine import registry
+
+    return registry
