@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rnfl_ray.engine.serving.serve import serve as serve
     from rnfl_ray.engine.training.train import train as train
     from rnfl_ray.oct.simulator.cohort import simulate as simulate
+    from rnfl_ray.results.forgetting import forget as forget
     from rnfl_ray.review.writing import write_report as write_report
     from rnfl_ray.stats.comparison import compare as compare
     from rnfl_ray.stats.evaluation import evaluate as evaluate
@@ -32,6 +33,7 @@ _MODULES = {
     "write_report": "review.writing",
     "demo": "engine.demo",
     "evaluate": "stats.evaluation",
+    "forget": "results.forgetting",
     "list_models": "engine.models",
     "model_card": "engine.models",
     "promote": "engine.models",

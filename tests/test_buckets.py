@@ -14,16 +14,15 @@ from typer.testing import CliRunner
 import rnfl_ray
 from rnfl_ray.cli.commands import app
 from rnfl_ray.methods.model import SHIPPED
-from rnfl_ray.results.store import Store
 from rnfl_ray.sources import requests
 from rnfl_ray.sources.files import beside, write_bytes
 from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.sources.listing import Lister
+from tests.outputs import score, table, write
 from tests.runs import folder_of, without_ray  # noqa: F401
 from tests.s3 import refusal, s3_server
 from tests.scans import as_vol
 from tests.test_archives import FILES, contents, pack
-from tests.test_store import rows, run
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -94,10 +93,14 @@ def test_a_zip_is_fetched_once(link, rng):
     assert 1 < link.bytes_fetched / len(archive.getvalue()) < 1.2
 
 
-def test_jobs_that_end_together_on_a_bucket_lose_no_rows(link):
+def test_jobs_that_end_together_on_a_bucket_lose_no_rows(link, tmp_path):
+    out = "s3://bucket/shared"
+    folders = [write(tmp_path / name, **{name: f"oct {name}"}) for name in "abc"]
     with ThreadPoolExecutor(3) as jobs:
-        list(jobs.map(lambda n: run(Store("s3://bucket/shared"), {n: f"oct {n}"}), "abc"))
-    assert rows(Store("s3://bucket/shared")) == [(name, "oct") for name in "abc"]
+        list(jobs.map(lambda folder: score(out, folder), folders))
+    assert sorted(table(out, "id")) == [("a",), ("b",), ("c",)]
+    rnfl_ray.forget(out, id="b")
+    assert sorted(table(out, "id")) == [("a",), ("c",)]
 
 
 def test_wrong_credentials_are_named_before_any_work(link, cohort, tmp_path):

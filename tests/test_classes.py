@@ -8,11 +8,12 @@ from sklearn.metrics import confusion_matrix, r2_score, roc_auc_score
 
 import rnfl_ray
 from rnfl_ray.core.normative import CITED
-from rnfl_ray.core.schema import RESULT_COLUMNS, new_result
+from rnfl_ray.core.schema import RESULT_COLUMNS
 from rnfl_ray.core.screening import global_rule, regional_rule
 from rnfl_ray.core.sectors import QUADRANTS
-from rnfl_ray.results.store import Store
+from rnfl_ray.results.decisions import plain_rows
 from rnfl_ray.stats.references import fit_reference, healthy_rows
+from tests.outputs import output_with
 from tests.scans import as_vol, row_of
 
 SPECTRALIS = CITED[0]
@@ -68,22 +69,17 @@ def test_an_eye_without_glaucoma_but_with_another_disease_is_not_healthy():
 
 def stored(folder, rows):
     """An output folder with these rows."""
-    store, known = Store(folder), {column.name for column in RESULT_COLUMNS}
-    store.check_writable()
-    records = rows.assign(result_key=[str(n) for n in range(len(rows))], path=rows.id).to_dict(
-        "records"
-    )
-    store.write_part([new_result({k: r[k] for k in known}) for r in records])
-    listed = [name for name in rows if name not in known] + ["id", "path", "result_key"]
-    store.assemble([{name: record[name] for name in listed} for record in records], set())
-    return folder
+    known, records = {column.name for column in RESULT_COLUMNS}, plain_rows(rows)
+    results = [{name: record[name] for name in known} for record in records]
+    columns = [{k: value for k, value in record.items() if k not in known} for record in records]
+    return output_with(folder, results, columns)
 
 
 def test_own_healthy_eyes_give_a_model_its_reference_for_that_device_only(tmp_path, rng, healthy):
     rows = table(
         40, rnfl_global_um=rng.normal(160, 5, 40), model="boundary-net", oct_device="spectralis"
     )
-    with pytest.raises(rnfl_ray.UsageError, match="0 ok rows of healthy eyes"):
+    with pytest.raises(rnfl_ray.UsageError, match="0 usable rows of healthy eyes"):
         rnfl_ray.add_reference(stored(tmp_path / "a", rows), tmp_path / "m", model="boundary-net")
     out = stored(tmp_path / "b", rows.assign(group="healthy"))
     rnfl_ray.add_reference(out, tmp_path / "m", model="boundary-net")

@@ -6,11 +6,10 @@ from sklearn import metrics
 
 import rnfl_ray
 from rnfl_ray.core.scan import Boundaries
-from rnfl_ray.core.schema import new_result
-from rnfl_ray.results.store import Store
 from rnfl_ray.stats.agreement import agreement
 from rnfl_ray.stats.group_tests import compare_correlations, compare_samples, group_tests
 from rnfl_ray.stats.overlap import overlap
+from tests.outputs import output_with
 
 
 def test_overlap_matches_scikit_learn_on_masks(rng):
@@ -89,17 +88,7 @@ def test_mixed_model_and_rates_find_a_planted_group_effect(rng):
 
 
 def store_with(folder, rows, labels):
-    store = Store(folder)
-    keys = [{"result_key": str(number)} for number in range(len(rows))]
-    store.write_part(
-        [new_result({"model": "m"} | row | key) for row, key in zip(rows, keys, strict=True)]
-    )
-    listing = [
-        {"id": k["result_key"], "path": k["result_key"]} | k | label
-        for k, label in zip(keys, labels, strict=True)
-    ]
-    store.assemble(listing, set())
-    return folder
+    return output_with(folder, [{"model": "m"} | row for row in rows], labels)
 
 
 def test_rows_without_a_result_are_counted(tmp_path):

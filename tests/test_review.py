@@ -18,7 +18,7 @@ from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.scan import Boundaries, Scan
 from rnfl_ray.core.sectors import SECTORS, ScanOrder, sector_means
 from rnfl_ray.readers.pictures import decode_image
-from rnfl_ray.results.decisions import join_decisions, plain_rows, what_is_seen
+from rnfl_ray.results.decisions import Decision, Decisions, plain_rows, what_is_seen
 from rnfl_ray.review.overlay import draw_overlay, overlay_png
 from rnfl_ray.review.panel import case_panel
 from rnfl_ray.review.shapes import sector_wheel, thickness_curve
@@ -127,8 +127,8 @@ def test_keys_decide_and_decisions_last_while_what_was_seen_does(run, page, tmp_
     assert decided(run(eye="OD")) == {MARKUP: "accepted", "=1+1": "excluded"}
     assert show(page, out) == ["007"]
 
-    for name in ("worst", "middle"):
-        (tmp_path / f"{name}.vol").write_bytes(disputed(healthy, 0))
+    for name, rows in {"worst": 0.25, "middle": 0.5}.items():
+        (tmp_path / f"{name}.vol").write_bytes(disputed(healthy, rows))
     assert decided(run(eye="OD")) == {"=1+1": "excluded"}
     assert set(show(page, out)[:2]) == {MARKUP, "=1+1"}
     assert page.get_by_text("but the file changed since").count() == 2
@@ -192,12 +192,13 @@ SEEN |= {"rnfl_global_um": 90.0, "rnfl_nasal_um": 70.0}
         ({"checksum": "2"}, "file_changed"),
     ],
 )
-def test_an_acceptance_holds_only_for_what_was_seen(tmp_path, change, outdated):
-    write_decisions(tmp_path / "review/d.json", [SEEN])
-    table = pd.DataFrame([SEEN | change, SEEN | {"id": "b", "path": "/b"}], index=[7, 3])
-    row, other = plain_rows(join_decisions(table, str(tmp_path)))
-    assert row["review_decision"] == (None if outdated else "accepted")
-    assert (row["review_outdated"], other["review_decision"]) == (outdated, None)
+def test_an_acceptance_holds_only_for_what_was_seen(change, outdated):
+    made = Decision(**what_is_seen(SEEN), decision="accepted", time="2026-01-01T10:00:00Z")
+    row = SEEN | {"part": None, "contested": False, "earlier": '[["1", "/a", 0]]'}
+    standing = Decisions([made]).standing(row | change)
+    assert standing["review_decision"] == (None if outdated else "accepted")
+    assert standing["review_outdated"] == outdated
+    assert Decisions([made]).standing(row | {"checksum": "3", "earlier": None}) is None
 
 
 def test_a_wrong_file_of_decisions_is_refused_and_changes_nothing(run, tmp_path):

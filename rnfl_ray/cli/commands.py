@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import rnfl_ray
-from rnfl_ray.cli import printing, reviewing, scoring, serving
+from rnfl_ray.cli import forgetting, printing, reviewing, scoring, serving
 from rnfl_ray.cli.options import MODEL, Address, Device, Order, Out, Scale, Seed
 from rnfl_ray.core.errors import UsageError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (scoring, reviewing, serving):
+for commands in (scoring, reviewing, forgetting, serving):
     app.add_typer(commands.app)
 models_app = typer.Typer(help="The shipped and the registered models.", no_args_is_help=True)
 app.add_typer(models_app, name="models")

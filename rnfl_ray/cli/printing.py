@@ -55,6 +55,10 @@ def progress_bars() -> Iterator[Progress]:
 def summary(run: Summary) -> None:
     counts = sorted(run.counts.items(), key=lambda c: (list(Status).index(Status(c[0][0])), -c[1]))
     table(["status", "reason", "rows"], ([s, reason or "", n] for (s, reason), n in counts))
+    line(
+        f"The table has {run.rows} rows: {run.new} new, {run.moved} moved, {run.gone} gone, "
+        f"{run.duplicates} duplicates."
+    )
     line(f"{run.scored} scored, {run.reused} already done. Results: {run.out}/results.parquet")
 
 

@@ -25,6 +25,13 @@ def score(
     ],
     out: Out,
     model: Models = None,
+    layout: Annotated[
+        str | None,
+        typer.Option(help="Take columns from each path, as in '{subject}/{visit_date}/{eye}*'."),
+    ] = None,
+    from_header: Annotated[
+        str | None, typer.Option(help="Take these from headers: any of visit_date,age,subject.")
+    ] = None,
     device: Device = None,
     axial_um_per_px: Scale = None,
     eye: Annotated[str | None, typer.Option(help="OD or OS.")] = None,
@@ -46,6 +53,8 @@ def score(
                 inputs,
                 out,
                 models=model or (),
+                layout=layout,
+                from_header=from_header,
                 device=device,
                 axial_um_per_px=axial_um_per_px,
                 eye=eye,
@@ -76,8 +85,23 @@ def _print_notes(run: Summary) -> None:
             f"{run.replaced} earlier results were replaced, because the file, the model or the "
             f"settings changed. They are kept in {run.out}/replaced"
         )
+    if run.relabelled:
+        printing.line(
+            f"{run.relabelled} rows got another id or other values in their manifest columns. "
+            f"They are kept as they were in {run.out}/replaced"
+        )
+    if run.ids_refused:
+        printing.line(
+            f"{run.ids_refused} files have an id that another manifest gave to another file. Both "
+            "are kept, and the newcomer's id ends with a number, as in 'P1 (2)'."
+        )
+    if run.ids_given_up:
+        printing.line(
+            f"{run.ids_given_up} earlier files now go by their path, because their manifest has "
+            "given their id to another file. Their rows stay, until `rnfl forget` removes them."
+        )
     if run.other_settings:
         printing.line(
             f"{run.other_settings} earlier rows of other inputs have other settings or another "
-            "release of the same model. The column `settings` tells them apart."
+            "version of the same model. The column `settings` tells them apart."
         )

@@ -1,6 +1,6 @@
 """The columns of the result tables. The data dictionary is generated from here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,8 +51,12 @@ GLOBAL = "rnfl_global_um"
 THICKNESS_COLUMNS = [GLOBAL, *SECTORS]
 
 RESULT_COLUMNS = [
-    Column("id", str, "The manifest's id, or else the path relative to the input."),
-    Column("path", str, "Where the file was read from."),
+    Column(
+        "id",
+        str,
+        "The manifest's id, or else the file's first path, relative to the input.",
+    ),
+    Column("path", str, "Where the file was last seen."),
     Column("part", str, "`OD` or `OS` for a scan on a two-eye page. The id then ends with it."),
     Column("checksum", str, "SHA-256 of the file."),
     Column(
@@ -71,12 +75,12 @@ RESULT_COLUMNS = [
     Column("method", str, "The model's method."),
     Column("model", str, "The model's name."),
     Column("eye", str, "`OD` (right) or `OS` (left)."),
-    Column("eye_source", str, "`header`, `manifest`, `option`, `anatomy` or `page`."),
+    Column("eye_source", str, "`header`, `manifest`, `path`, `option`, `anatomy` or `page`."),
     Column("image_rows", float, "The source image's height in pixels."),
     Column("image_columns", float, "Photos only: the source image's width in pixels."),
     Column("oct_device", str, "`spectralis`, `cirrus` or `other`, where it is known."),
     Column("axial_um_per_px", float, "The height of one pixel of the source image."),
-    Column("scale_source", str, "`header`, `manifest`, `option` or `device`."),
+    Column("scale_source", str, "`header`, `manifest`, `path`, `option` or `device`."),
     Column("scan_order", str, "The quadrants from left to right. Without it there are no sectors."),
     Column("rnfl_global_um", float, "Mean RNFL thickness around the circle."),
     Column("rnfl_global_low_um", float, "Lower end of its 95% interval."),
@@ -108,7 +112,7 @@ RESULT_COLUMNS = [
     ),
     Column("manifest", str, "The manifest that listed the file. Label paths are relative to it."),
     Column("settings", str, "The release, the model's digest and the options that made the row."),
-    Column("result_key", str, "A digest of the file's state, the model and the settings."),
+    Column("result_key", str, "A digest of the file's content, the model and the settings."),
 ]
 
 REVIEW_COLUMNS = [
@@ -120,6 +124,20 @@ REVIEW_COLUMNS = [
         "`file_changed` or `result_moved` since then. An acceptance lapses; an exclusion stays.",
     ),
 ]
+
+STANDING_COLUMNS = [
+    Column(
+        "usable",
+        bool,
+        "The one filter for analysis: `ok` or accepted, not excluded, and not a duplicate.",
+    ),
+    Column("file_present", bool, "False once a complete listing lacks the file. The row stays."),
+    Column("duplicate_of", str, "The id of the first row with this content and this model."),
+]
+TABLE_COLUMNS = [*RESULT_COLUMNS, *REVIEW_COLUMNS, *STANDING_COLUMNS]
+
+HEADER_COLUMNS = {f"header_{name}": name for name in ("subject", "visit_date", "age")}
+"""Keys of a result's row, and the columns that show them where no manifest or layout gives one."""
 
 PROFILE_COLUMNS = [
     Column(
@@ -142,9 +160,9 @@ def new_result(row: Row, profile: Mapping[str, np.ndarray] | None = None) -> Res
     )
 
 
-def data_dictionary() -> str:
-    """Describe both tables, in Markdown."""
-    words = {str: "text", float: "number", list: "list of numbers"}
+def data_dictionary(of_methods: Sequence[Column] = ()) -> str:
+    """Describe both tables, in Markdown. `of_methods` are the columns that methods have added."""
+    words = {str: "text", float: "number", bool: "true or false", list: "list of numbers"}
 
     def table(columns: list[Column]) -> str:
         lines = (f"| `{c.name}` | {words[c.type]} | {c.meaning} |\n" for c in columns)
@@ -157,7 +175,7 @@ def data_dictionary() -> str:
         "right eye.\n\n"
         "## results.parquet and results.csv\n\n"
         "One row per image and model. The manifest's other columns follow these.\n\n"
-        f"{table(RESULT_COLUMNS + REVIEW_COLUMNS)}\n"
+        f"{table([*TABLE_COLUMNS, *of_methods])}\n"
         "## profiles.parquet\n\n"
         "One row per measured image and model, by `id` and `model`.\n\n"
         f"{table(PROFILE_COLUMNS)}"

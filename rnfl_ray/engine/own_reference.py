@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from rnfl_ray.core.errors import Status, UsageError
+from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.normative import Reference
 from rnfl_ray.core.scan import Device
 from rnfl_ray.engine.models import resolve_model
@@ -26,11 +26,11 @@ def add_reference(results: Location, out: Location, *, model: Location) -> Refer
     if files.exists(path) and files.ls(path):
         raise UsageError(f"{out} is not empty. Give a new folder for the model.")
     chosen, table = resolve_model(model), Store(results).results()
-    healthy = healthy_rows(table[(table.model == chosen.name) & (table.status == Status.OK)])
+    healthy = healthy_rows(table[(table.model == chosen.name) & table.usable])
     reference = fit_reference(with_subjects_and_groups(healthy), "own data")
     if reference is None:
         raise UsageError(
-            f"{results} has {len(healthy)} ok rows of healthy eyes from {chosen.name}, and "
+            f"{results} has {len(healthy)} usable rows of healthy eyes from {chosen.name}, and "
             f"{FEWEST_SUBJECTS} subjects with a thickness are needed. Score a manifest that marks "
             "them with true_glaucoma 0 or the group 'healthy'."
         )

@@ -1,176 +1,110 @@
-"""Work out an output's next table from its parts and its earlier table, a chunk at a time."""
+"""Join the ledger, the parts and the decisions into the rows of the table."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from rnfl_ray.core.errors import Status, UsageError
-from rnfl_ray.core.schema import Row
-from rnfl_ray.results.merging import merge, one_per_image
-from rnfl_ray.results.parquet import RESULT_SCHEMA, ROWS_AT_ONCE, conformed
-from rnfl_ray.results.parts import is_final
-from rnfl_ray.results.spill import Spill
+from rnfl_ray.core.errors import Reason
+from rnfl_ray.core.schema import RESULT_COLUMNS, REVIEW_COLUMNS, TABLE_COLUMNS
+from rnfl_ray.results.arrays import table_of
+from rnfl_ray.results.database import literal
+from rnfl_ray.results.decisions import CONTESTED, SEEN_VALUES, Decision, Decisions
+from rnfl_ray.results.further_columns import further_columns
+from rnfl_ray.results.parquet import schema_of
+from rnfl_ray.results.records import Records
 
-_LISTED = ("result_key", "id", "path", "model")
-
-
-@dataclass(frozen=True)
-class Assembled:
-    """What a run has done to the table."""
-
-    counts: dict[tuple[str, str | None], int]
-    """The run's rows, by status and reason."""
-    replaced: int
-    """Earlier results that gave way, because the file, the model or the settings changed."""
-    other_settings: int
-    """Earlier rows that stay, of a model that this run used with other settings."""
-
-
-def listing_table(listing: Iterable[Row]) -> pa.Table:
-    columns: dict[str, list[Any]] = {name: [] for name in _LISTED}
-    for count, row in enumerate(listing):
-        for name in row:
-            if name not in columns:
-                columns[name] = [None] * count
-        for name, values in columns.items():
-            values.append(row.get(name))
-    return pa.table({name: _column(values) for name, values in columns.items()})
-
-
-def _column(values: list[Any]) -> pa.Array:
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds <= {str}:
-        return pa.array(values, pa.string())
-    if str in kinds:  # Two manifests may give one column different types.
-        return pa.array([v if v is None else str(v) for v in values], pa.string())
-    return pa.array(values)
+# The rows whose content has several entries. A hash finds the few candidates in little memory.
+_REPEATS = """
+CREATE OR REPLACE TABLE repeats AS
+WITH candidates AS (
+    SELECT hash(checksum) FROM ledger WHERE checksum NOTNULL
+    GROUP BY ALL HAVING min(entry) < max(entry)
+), compared AS (
+    SELECT entry, rank, row_id(id, part) AS own,
+        CASE WHEN model ISNULL THEN arg_min(own, entry) OVER image
+            ELSE arg_min(own, entry) OVER result END AS first,
+        concat_ws(' and ',
+            CASE WHEN min(subject) OVER image < max(subject) OVER image THEN 'subject' END,
+            CASE WHEN min(claimed_eye) OVER image < max(claimed_eye) OVER image THEN 'eye' END,
+            CASE WHEN min(visit) OVER image < max(visit) OVER image THEN 'visit' END
+        ) AS contested
+    FROM ledger WHERE checksum NOTNULL AND hash(checksum) IN (FROM candidates)
+    WINDOW image AS (PARTITION BY checksum, part), result AS (PARTITION BY checksum, part, model)
+)
+SELECT entry, rank, nullif(first, own) AS duplicate_of, nullif(contested, '') AS contested
+FROM compared
+"""
+_REMEDY = ". `duplicate_of` links the rows. Correct the manifest or the path that is wrong."
+_STATUS = """CASE WHEN stored.status = 'ok' AND coalesce(doubt_reason, contested) NOTNULL
+    THEN 'review' ELSE stored.status END"""
+# Every other result column is as the parts have it.
+_ASSEMBLED = {
+    "id": "row_id(ledger.id, ledger.part)",
+    "path": "ledger.path",
+    "manifest": "ledger.manifest",
+    "settings": "ledger.settings",
+    "status": _STATUS,
+    "reason": f"""coalesce(stored.reason, doubt_reason,
+        CASE WHEN contested NOTNULL THEN '{Reason.CONFLICTING_SOURCES}' END)""",
+    "message": f"""nullif(concat_ws(' ', stored.message, doubt_message,
+        {literal(CONTESTED)} || contested || {literal(_REMEDY)}), '')""",
+    "usable": f"""duplicate_of ISNULL AND CASE review_decision
+        WHEN 'excluded' THEN false
+        WHEN 'accepted' THEN stored.status IN ('ok', 'review')
+        ELSE {_STATUS} = 'ok' END""",
+    "file_present": "ledger.present",
+    "duplicate_of": "repeats.duplicate_of",
+    **{column.name: f"standings.{column.name}" for column in REVIEW_COLUMNS},
+}
+_USUAL = {column.name: f"stored.{column.name}" for column in RESULT_COLUMNS} | _ASSEMBLED
+_STANDINGS = pa.schema([("entry", pa.int64()), ("rank", pa.int64()), *schema_of(REVIEW_COLUMNS)])
 
 
 class Assembly:
-    """The earlier rows that stay, and then the listed rows in the listing's order."""
+    """The table as the records now stand. It is made a chunk at a time, to bound the memory."""
 
-    def __init__(self, wanted: pa.Table, own_ids: set[str], earlier: Spill, computed: Spill):
-        self._wanted, self._earlier, self._computed = wanted, earlier, computed
-        listed, found = self._pair_with_results()
-        current = computed.take(found, ["part", "checksum", "model", "status", "reason"])
-        current = current.append_column("image", wanted["id"].take(listed))
-        current = current.append_column("path", wanted["path"].take(listed))
-        models = pc.coalesce(wanted["model"].take(listed), current["model"])
-        asked = current.drop_columns("model").append_column("model", models)
-        stays = one_per_image(current)
-        current = current.filter(stays)
+    def __init__(self, records: Records, decisions: list[Decision]) -> None:
+        self._database, self._ledger = records.database, records.ledger
+        self.further = further_columns(self._database, self._ledger)
+        self._database.execute(_REPEATS)
+        self._database.add_table("standings", self._standings(Decisions(decisions)))
 
-        before = earlier.columns("id", "path", "part", "checksum", "model")
-        merged = merge(before, current, asked, own_ids)
-        self._kept, gone = np.flatnonzero(merged.kept), np.flatnonzero(~merged.kept)
-        self._listed, self._found = listed[stays][merged.added], found[stays][merged.added]
-        self._ids = merged.ids.filter(merged.added).combine_chunks()
+    def chunks(self, condition: str = "true") -> Iterator[tuple[pa.Table, pa.ChunkedArray]]:
+        """The rows whose ledger rows meet a condition, with the numbers of their entries.
 
-        lost = earlier.take(gone, ["result_key", "status"])
-        is_again = pc.is_in(lost["result_key"], wanted["result_key"]).to_numpy().astype(bool)
-        self._replaced = gone[~is_again & (lost["status"].to_numpy() != Status.ERROR)]
-        self.schema = self._common_schema()
-        counts = current.group_by(["status", "reason"]).aggregate([([], "count_all")])
-        self.outcome = Assembled(
-            {(row["status"], row["reason"]): row["count_all"] for row in counts.to_pylist()},
-            len(self._replaced),
-            self._count_other_settings(),
-        )
+        There is at least one chunk, even if it is empty.
+        """
+        # SQL ignores the case of names, so users' columns are named only after the query.
+        names = [*(column.name for column in TABLE_COLUMNS), *self.further.expressions]
+        selected = [_USUAL[column.name] for column in TABLE_COLUMNS]
+        selected += self.further.expressions.values()
+        columns = ", ".join(f"{sql} AS column{place}" for place, sql in enumerate(selected))
+        for chunk in self._ledger.ranges():
+            rows = self._database.table(
+                f"""SELECT {columns}, entry FROM {self._joined(f"{chunk} AND {condition}")}
+                LEFT JOIN standings USING (entry, rank) ORDER BY entry, rank"""
+            )
+            yield rows.drop_columns("entry").rename_columns(names), rows["entry"]
 
-    def rows(self) -> Iterator[pa.Table]:
-        """At least one chunk, even if it is empty."""
-        for chunk in _chunks(len(self._kept)):
-            yield self._fitted(self._earlier.take(self._kept[chunk]))
-        for chunk in _chunks(len(self._listed)) or [slice(0)]:
-            measured = self._computed.take(self._found[chunk], RESULT_SCHEMA.names)
-            listed = self._wanted.drop_columns("model").take(self._listed[chunk])
-            columns = {
-                name: table[name] for table in (measured, listed) for name in table.schema.names
-            }
-            yield self._fitted(pa.table(columns | {"id": self._ids[chunk]}))
+    def _joined(self, condition: str) -> str:
+        # Naming the parts lets DuckDB skip the row groups of the index that hold other parts.
+        parts = self._database.values(f"SELECT DISTINCT part_file FROM ledger WHERE {condition}")
+        names = ", ".join(map(literal, parts or [""]))
+        return f"""(SELECT *, {self.further.unpacked} FROM ledger WHERE {condition}) AS ledger
+            JOIN (FROM stored WHERE part_file IN ({names})) AS stored USING (part_file, part_row)
+            LEFT JOIN repeats USING (entry, rank)"""
 
-    def replaced_rows(self) -> Iterator[pa.Table]:
-        for chunk in _chunks(len(self._replaced)):
-            yield self._earlier.take(self._replaced[chunk])
-
-    def profile_owners(self) -> pa.Table:
-        """The `id` and `model` of each measured row, and where in the parts its profile is."""
-        names = ["result_key", "part", "status", "model"]
-        kept = self._earlier.take(self._kept, [*names, "id"])
-        current = self._computed.take(self._found, names).append_column("id", self._ids)
-        rows = pa.concat_tables([kept, current])
-        rows = rows.filter(
-            pc.is_in(rows["status"], pa.array([Status.OK, Status.REVIEW], pa.string()))
-        )
-        places = self._computed.take(self._best, ["result_key", "part", "part_file", "part_row"])
-        where = pc.index_in(_key_and_part(rows), _key_and_part(places))
-        owners = {name: rows[name] for name in ("id", "model")}
-        owners |= {name: places[name].take(where) for name in ("part_file", "part_row")}
-        order = [(name, "ascending") for name in ("part_file", "part_row", "id")]
-        return pa.table(owners).filter(where.is_valid()).sort_by(order)
-
-    def _pair_with_results(self) -> tuple[np.ndarray, np.ndarray]:
-        """Row numbers in the listing and among the computed rows. A page has two for a key."""
-        rows = self._computed.columns("result_key", "part", "reason", "part_file")
-        keys = rows["result_key"].unique()
-        tries = pd.DataFrame(
-            {
-                "key": pc.index_in(rows["result_key"], keys).to_numpy(),
-                "final": is_final(rows),
-                "file": pc.rank(rows["part_file"], tiebreaker="dense").to_numpy(),
-                "part": pc.rank(rows["part"].fill_null(""), tiebreaker="dense").to_numpy(),
-                "found": np.arange(len(rows)),
-            }
-        )
-        # The latest try counts, but a passing failure never outranks a result.
-        latest = tries.sort_values(["final", "file"]).drop_duplicates("key", keep="last")
-        best = tries.merge(latest[["key", "file"]]).drop_duplicates(["key", "part"])
-        self._best = best.found.to_numpy()
-
-        wanted = pc.index_in(self._wanted["result_key"], keys)
-        if wanted.null_count:
-            raise UsageError("Parts have vanished from the output folder. Run the command again.")
-        listing = pd.DataFrame({"key": wanted.to_numpy(), "listed": np.arange(len(wanted))})
-        pairs = listing.merge(best, on="key").sort_values(["listed", "part"])
-        return pairs.listed.to_numpy(), pairs.found.to_numpy()
-
-    def _common_schema(self) -> pa.Schema:
-        """A manifest's column that is empty on one side takes the other's type."""
-        types = {field.name: field.type for field in RESULT_SCHEMA}
-        earlier = self._earlier.schema.names if len(self._kept) else []
-        for name in dict.fromkeys(earlier + self._wanted.column_names):
-            if name in types:
-                continue
-            sides = [self._earlier.take(self._kept, [name])[name]] if name in earlier else []
-            sides += [self._wanted[name]] if name in self._wanted.column_names else []
-            filled = {side.type for side in sides if side.null_count < len(side)} or {sides[0].type}
-            mixed = pa.float64() if filled == {pa.int64(), pa.float64()} else pa.string()
-            types[name] = filled.pop() if len(filled) == 1 else mixed
-        return pa.schema(types)
-
-    def _fitted(self, rows: pa.Table) -> pa.Table:
-        filled = [name for name in rows.column_names if rows[name].null_count < len(rows)]
-        return conformed(rows.select(["id", *(set(filled) - {"id"})]), self.schema)
-
-    def _count_other_settings(self) -> int:
-        if "settings" not in self._wanted.column_names:
-            return 0
-        schema = pa.schema({"model": pa.string(), "settings": pa.string()})
-        present = [name for name in schema.names if name in self._earlier.schema.names]
-        kept = conformed(self._earlier.take(self._kept, present), schema)
-        same_model = kept.filter(pc.is_in(kept["model"], self._wanted["model"].unique()))
-        same = pc.is_in(same_model["settings"], self._wanted["settings"].unique())
-        return len(same_model) - len(same_model.filter(same))
-
-
-def _chunks(count: int) -> list[slice]:
-    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, count, ROWS_AT_ONCE)]
-
-
-def _key_and_part(rows: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(rows["result_key"], rows["part"].fill_null(""), "#")
+    def _standings(self, decisions: Decisions) -> pa.Table:
+        tables = [table_of([], _STANDINGS)]
+        self._database.add_texts("decided", decisions.checksums)
+        seen = ["checksum", "part", "model", "eye", "predicted_class", *SEEN_VALUES]
+        for chunk in self._ledger.ranges() if decisions.checksums else ():
+            condition = f"{chunk} AND (checksum IN (FROM decided) OR earlier NOTNULL)"
+            rows = self._database.rows(
+                f"""SELECT entry, rank, earlier, contested NOTNULL AS contested,
+                    {", ".join(f"stored.{name}" for name in seen)}
+                FROM {self._joined(condition)}"""
+            )
+            decided = [row | found for row in rows if (found := decisions.standing(row))]
+            tables.append(table_of(decided, _STANDINGS))
+        return pa.concat_tables(tables)

@@ -1,19 +1,20 @@
-"""A reviewer's decisions: kept as files in `OUT/review/`, and joined to the results."""
+"""A reviewer's decisions: kept as files in `OUT/review/`, and found by the content decided on."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable
+import json
+from collections import defaultdict
 from datetime import UTC
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 
 from rnfl_ray.core.errors import ImageError, UsageError
-from rnfl_ray.core.schema import REVIEW_COLUMNS, THICKNESS_COLUMNS, Row
+from rnfl_ray.core.redaction import without_secrets
+from rnfl_ray.core.schema import THICKNESS_COLUMNS, Row
 from rnfl_ray.core.subsectors import SUBSECTORS
-from rnfl_ray.sources.files import Location, inside, names_in, write_bytes
-from rnfl_ray.sources.requests import without_secrets
+from rnfl_ray.results.folder import REVIEW, Folder
+from rnfl_ray.sources.files import Location
 from rnfl_ray.sources.stored import read_bytes
 
 if TYPE_CHECKING:
@@ -30,7 +31,10 @@ _TOLERANCES = dict.fromkeys(THICKNESS_COLUMNS, 5.0) | {
     "predicted_value": 0.05,
     **dict.fromkeys(["glaucoma_flag", *SUBSECTORS], 0.0),
 }
+SEEN_VALUES = list(_TOLERANCES)
 _TEXT = ("id", "path", "part", "model", "checksum", "eye", "predicted_class")
+CONTESTED = "The same image is also listed under another "
+"""How the message begins of a row whose content has two subjects, eyes or visits."""
 
 
 class Decision(BaseModel):
@@ -45,6 +49,8 @@ class Decision(BaseModel):
     checksum: str | None
     eye: str | None
     predicted_class: str | None = None
+    contested: bool | None = None
+    """Whether the content had two subjects, eyes or visits. None if the file does not say."""
     values: dict[str, float]
     decision: Literal["accepted", "excluded"] | None
     """None withdraws an earlier decision."""
@@ -59,8 +65,11 @@ class _DecisionFile(BaseModel):
 
 def what_is_seen(row: Row) -> dict[str, Any]:
     """The fields of a `Decision` that come from the row, in which a missing value is None."""
-    values = {name: round(row[name], 3) for name in _TOLERANCES if row.get(name) is not None}
-    return {name: row.get(name) for name in _TEXT} | {"values": values}
+    contested = CONTESTED in (row.get("message") or "")
+    return {name: row.get(name) for name in _TEXT} | {
+        "contested": contested,
+        "values": _values(row),
+    }
 
 
 def plain_rows(table: pd.DataFrame) -> list[Row]:
@@ -68,32 +77,17 @@ def plain_rows(table: pd.DataFrame) -> list[Row]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def add_decisions(files: Iterable[Location], folder: str, results: pd.DataFrame) -> None:
-    """Copy reviewers' saved files into an output folder: all of them or, if one is bad, none."""
-    images = set(results.id) | set(results.path)
-    contents = []
-    for file in files:
-        data, decisions = _read(file)
-        if decisions and not any(d.id in images or d.path in images for d in decisions):
-            message = f"{file} is about none of the images in {folder}. Check the folder."
-            raise UsageError(without_secrets(message))
-        contents.append(data)
-    for data in contents:
-        name = hashlib.sha256(data).hexdigest()[:16]
-        write_bytes(inside(folder, f"review/decisions-{name}.json"), data)
+def decision_files(folder: Folder) -> list[str]:
+    return [f"{REVIEW}/{name}" for name in folder.files_in(REVIEW, ".json")]
 
 
-def read_decisions(folder: str) -> list[Decision]:
+def read_decisions(folder: Folder) -> list[Decision]:
     """Every decision kept in an output folder, the latest last."""
-    names = names_in(inside(folder, "review"))
-    kept = [name for name in names if name.lower().endswith(".json") and not name.startswith(".")]
-    decisions = [
-        decision for name in kept for decision in _read(inside(folder, f"review/{name}"))[1]
-    ]
-    return sorted(decisions, key=lambda decision: decision.time)
+    kept = (read_decision_file(folder.path(name))[1] for name in decision_files(folder))
+    return sorted((made for file in kept for made in file), key=lambda made: made.time)
 
 
-def _read(file: Location) -> tuple[bytes, list[Decision]]:
+def read_decision_file(file: Location) -> tuple[bytes, list[Decision]]:
     shown = without_secrets(str(file))
     try:
         data = read_bytes(file)
@@ -107,52 +101,63 @@ def _read(file: Location) -> tuple[bytes, list[Decision]]:
         ) from None
 
 
-def join_decisions(results: pd.DataFrame, folder: str) -> pd.DataFrame:
-    """The results with `REVIEW_COLUMNS` as they stand now. Any part of a table will do."""
-    import pandas as pd
-    import pyarrow as pa
-
-    decisions = read_decisions(folder)
-    latest: dict[tuple, Decision] = {}
-    for decision in decisions:
-        latest |= dict.fromkeys(_keys(vars(decision)), decision)
-
-    decided = results.id.isin({d.id for d in decisions})
-    decided |= results.path.isin({d.path for d in decisions})
-    (positions,) = decided.to_numpy(bool).nonzero()
-    needed = [name for name in (*_TEXT, *_TOLERANCES) if name in results]
-    columns: dict[str, list[str | None]] = {c.name: [None] * len(results) for c in REVIEW_COLUMNS}
-    for position, row in zip(positions, plain_rows(results[needed].iloc[positions]), strict=True):
-        found = next((latest[key] for key in _keys(row) if key in latest), None)
-        if found and found.decision:
-            for column, value in zip(columns.values(), _standing(found, row), strict=True):
-                column[position] = value
-    text = pd.ArrowDtype(pa.string())
-    return results.assign(**{name: pd.array(values, text) for name, values in columns.items()})
+def as_decision_file(decisions: list[Decision]) -> bytes:
+    file = _DecisionFile(format="rnfl_ray decisions", format_version=1, decisions=decisions)
+    return file.model_dump_json(indent=1).encode()
 
 
-def _keys(row: Row) -> list[tuple]:
-    """The ways to find a row's decision, best first. Another model's comes after its own."""
-    by_id, by_path = ("id", row["id"]), ("path", row["path"], row.get("part"))
-    return [(*by_id, row["model"]), by_id, (*by_path, row["model"]), by_path]
+class Decisions:
+    """Finds each row's decision. Ids play no part in that, because they can be given anew."""
+
+    def __init__(self, decisions: list[Decision]) -> None:
+        self._by_image: dict[tuple[str, str | None], list[Decision]] = defaultdict(list)
+        for decision in decisions:
+            if decision.checksum:
+                self._by_image[decision.checksum, decision.part].append(decision)
+        self.checksums = {checksum for checksum, _ in self._by_image}
+
+    def standing(self, row: Row) -> Row | None:
+        """The row's `REVIEW_COLUMNS`, or None if it has no decision.
+
+        Beside its results, the row has its entry's `earlier` and whether it is `contested`.
+        """
+        made = self._by_image.get((row["checksum"], row["part"])) or self._before_change(row)
+        # Another model's decision counts only if the row's own model has none.
+        made = [decision for decision in made if decision.model == row["model"]] or made
+        if not made or not (decision := made[-1]).decision:
+            return None
+        outdated = None
+        if row["checksum"] != decision.checksum:
+            outdated = "file_changed"
+        elif decision.decision == "accepted" and _has_moved(decision, row):
+            outdated = "result_moved"
+        lapsed = outdated and decision.decision == "accepted"
+        return {
+            "review_decision": None if lapsed else decision.decision,
+            "review_time": decision.time.astimezone(UTC).isoformat(timespec="seconds"),
+            "review_outdated": outdated,
+        }
+
+    def _before_change(self, row: Row) -> list[Decision]:
+        """The decisions on the latest of the file's earlier contents that has any."""
+        for checksum, path, until in reversed(json.loads(row["earlier"] or "[]")):
+            # A later decision on a copy of that content, at another path, is not about this file.
+            made = self._by_image.get((checksum, row["part"]), [])
+            if own := [d for d in made if d.path == path or d.time.timestamp() <= until]:
+                return own
+        return []
 
 
-def _standing(decision: Decision, row: Row) -> tuple[str | None, str, str | None]:
-    """The values of `REVIEW_COLUMNS`."""
-    outdated = None
-    if row["checksum"] != decision.checksum:
-        outdated = "file_changed"
-    elif decision.decision == "accepted" and _has_moved(decision, row):
-        outdated = "result_moved"
-    lapsed = outdated and decision.decision == "accepted"
-    time = decision.time.astimezone(UTC).isoformat(timespec="seconds")
-    return None if lapsed else decision.decision, time, outdated
+def _values(row: Row) -> dict[str, float]:
+    known = (name for name in _TOLERANCES if row.get(name) is not None and row[name] == row[name])
+    return {name: round(row[name], 3) for name in known}
 
 
 def _has_moved(decision: Decision, row: Row) -> bool:
-    now = what_is_seen(row)["values"]
+    now = _values(row)
     return (
         (row["eye"], row.get("predicted_class")) != (decision.eye, decision.predicted_class)
+        or (row["contested"] and decision.contested is False)
         or now.keys() != decision.values.keys()
         or any(abs(now[name] - seen) > _TOLERANCES[name] for name, seen in decision.values.items())
     )

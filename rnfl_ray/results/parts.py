@@ -1,8 +1,9 @@
-"""Every result ever computed for an output, in small files that never change."""
+"""Find results in an output's parts, which hold every result ever computed for it."""
 
-import time
-import uuid
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -10,101 +11,171 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rnfl_ray.core.errors import Reason
-from rnfl_ray.core.schema import Result
+from rnfl_ray.results.arrays import array_of, from_numpy
+from rnfl_ray.results.database import Database
+from rnfl_ray.results.folder import INDEX, PARTS, Folder
 from rnfl_ray.results.parquet import (
-    PROFILE_SCHEMA,
-    RESULT_SCHEMA,
     ROWS_AT_ONCE,
+    DamagedFileError,
+    checked_parquet,
     conformed,
     in_chunks,
     open_parquet,
     regrouped,
     versioned,
 )
-from rnfl_ray.sources.files import atomic_write, inside, names_in
+from rnfl_ray.results.part_writer import PARTS_VERSION, STORED_FIELDS, new_name
+from rnfl_ray.sources.files import atomic_write
 from rnfl_ray.sources.requests import overlapped
 
-# Since version 2, a result key can own several rows.
-_VERSION = 2
-_PART_SCHEMA = versioned([*RESULT_SCHEMA, *PROFILE_SCHEMA], _VERSION)
+_STORED = pa.schema(STORED_FIELDS)
 INDEX_SCHEMA = versioned(
-    [*RESULT_SCHEMA, pa.field("part_file", pa.string()), pa.field("part_row", pa.int64())], _VERSION
+    [*_STORED, pa.field("part_file", pa.string()), pa.field("part_row", pa.int64())], PARTS_VERSION
 )
-
+_MOST_INDEX_FILES = 24
 # These can pass without the file changing, so a rerun tries again.
-_RETRIED = [
+_RETRIED = {
     Reason.MISSING_FILE,
     Reason.READ_FAILED,
     Reason.DAMAGED_ARCHIVE,
     Reason.DECODER_CRASHED,
     Reason.TIMED_OUT,
     Reason.INTERNAL_ERROR,
-]
+}
 
 
-def is_final(rows: pa.Table) -> np.ndarray:
-    return ~pc.is_in(rows["reason"], pa.array(_RETRIED, pa.string())).to_numpy()
+@dataclass(frozen=True, slots=True)
+class StoredResult:
+    """Where in the parts one result is, with the few columns that the table's rules need."""
+
+    result_key: str
+    part: str | None
+    model: str | None
+    status: str
+    reason: str | None
+    eye: str | None
+    method_columns: str | None
+    part_file: str
+    part_row: int
+
+
+RESULT_FIELDS = [field.name for field in fields(StoredResult)]
+
+
+def is_final(results: list[StoredResult] | None) -> bool:
+    """Whether there are results, and scoring the file again would give the same."""
+    return bool(results) and not any(result.reason in _RETRIED for result in results or ())
 
 
 class Parts:
-    """Workers write parts. Index files repeat their rows, less the profiles, so that a rerun
-    opens a few files and not thousands."""
+    """Index files repeat the parts' rows, less the profiles, so that a rerun opens a few files
+    and not thousands. The database sees them as the view `stored`."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder, self._index = folder, inside(folder, "index")
+    def __init__(self, folder: Folder, database: Database) -> None:
+        self._folder, self._database = folder, database
+        self.names: list[str] = []
+        self._use([])
 
-    def write(self, results: Sequence[Result]) -> None:
-        """All the rows of a result key must be written together."""
-        table = pa.Table.from_pylist([r.row | r.profile for r in results], _PART_SCHEMA)
-        with atomic_write(inside(self._folder, _new_name("part"))) as file:
-            pq.write_table(table, file, use_dictionary=False, write_statistics=False)
+    def load(self) -> None:
+        """Index the parts that are new. Only the holder of the lease may call this."""
+        self.names = self._folder.files_in(PARTS, ".parquet")
+        indexes = self._open_indexes()
+        self._use(list(indexes.values()))
+        query = "SELECT DISTINCT part_file FROM stored"
+        indexed = set(self._database.values(query) if indexes else ())
+        if new := [name for name in self.names if name not in indexed]:
+            name = self._write_index(overlapped(self._indexed, new))
+            self._use([*indexes.values(), self._database.open(self._folder.path(name))])
 
-    def rows(self, columns: list[str] = INDEX_SCHEMA.names) -> Iterator[pa.Table]:
-        """The rows of all parts, in chunks. A row may come twice if two jobs have indexed it."""
-        schema = pa.schema([INDEX_SCHEMA.field(name) for name in columns])
-        indexes, parts = _parquet_files(self._index), _parquet_files(self._folder)
-        unindexed = set(parts)
-        existing = pa.array(parts, pa.string())
-
-        def read(index: str) -> Iterator[pa.Table]:
-            with open_parquet(inside(self._index, index), _VERSION) as parquet:
-                for chunk in in_chunks(parquet, list({*columns, "part_file"})):
-                    unindexed.difference_update(chunk["part_file"].unique().to_pylist())
-                    # A part that the user has removed is scored again.
-                    yield conformed(chunk.filter(pc.is_in(chunk["part_file"], existing)), schema)
-
-        for index in indexes:
-            yield from read(index)
-        if unindexed:
-            yield from read(self._write_index(sorted(unindexed)))
-
-    def profiles(self, part_file: str) -> pa.Table:
-        return self._read(part_file, PROFILE_SCHEMA)
-
-    def _write_index(self, part_files: list[str]) -> str:
-        def indexed(part_file: str) -> pa.Table:
-            rows = self._read(part_file, RESULT_SCHEMA)
-            origin = [pa.repeat(part_file, len(rows)), np.arange(len(rows))]
-            return pa.table([*rows.columns, *origin], schema=INDEX_SCHEMA)
-
-        name = _new_name("index")
-        with (
-            atomic_write(inside(self._index, name)) as file,
-            pq.ParquetWriter(file, INDEX_SCHEMA) as writer,
-        ):
-            for rows in regrouped(overlapped(indexed, part_files), ROWS_AT_ONCE):
-                writer.write_table(rows)
-        return name
-
-    def _read(self, part_file: str, schema: pa.Schema) -> pa.Table:
-        with open_parquet(inside(self._folder, part_file), _VERSION, whole=True) as parquet:
+    def read(self, name: str, schema: pa.Schema) -> pa.Table:
+        """These columns of one part."""
+        with open_parquet(self._folder.path(f"{PARTS}/{name}"), PARTS_VERSION, True) as parquet:
             return conformed(parquet.read(schema.names, use_threads=False), schema)
 
+    def checksums(self, file_keys: Iterable[str]) -> dict[str, str | None]:
+        """What the latest try found in each of these files. None if it could not read it."""
+        if not self.names:
+            return {}
+        self._database.add_texts("wanted", file_keys)
+        found = self._database.rows(
+            """SELECT file_key, arg_max_null(checksum, part_file) AS checksum FROM stored
+            WHERE file_key IN (FROM wanted) AND part_file IN (FROM parts) GROUP BY file_key"""
+        )
+        return {row["file_key"]: row["checksum"] for row in found}
 
-def _new_name(kind: str) -> str:
-    """Names sort by time, so that a later try outranks an earlier one."""
-    return f"{kind}-{time.time_ns():020}-{uuid.uuid4().hex[:8]}.parquet"
+    def sizes(self) -> set[int | None]:
+        """The sizes of the files that were read. None stands for sizes that were not recorded."""
+        if not self.names:
+            return set()
+        query = "SELECT DISTINCT file_size FROM stored WHERE checksum IS NOT NULL"
+        return set(self._database.values(query))
 
+    def results(self, result_keys: Iterable[str]) -> dict[str, list[StoredResult]]:
+        """For each key that has any: the first try that was final, or else the latest."""
+        if not self.names:
+            return {}
+        self._database.add_texts("wanted", result_keys)
+        tries: dict[tuple[str, str], dict[str | None, StoredResult]] = defaultdict(dict)
+        for row in self._database.rows(
+            f"""SELECT {", ".join(RESULT_FIELDS)} FROM stored
+            WHERE result_key IN (FROM wanted) AND part_file IN (FROM parts)
+            ORDER BY part_file, part_row"""
+        ):
+            # Two copies of a file can be in one part, and then each of its images is there twice.
+            tries[row["result_key"], row["part_file"]].setdefault(row["part"], StoredResult(**row))
+        best: dict[str, list[StoredResult]] = {}
+        for (key, _), images in tries.items():
+            if not is_final(best.get(key)):
+                best[key] = list(images.values())
+        return best
 
-def _parquet_files(folder: str) -> list[str]:
-    return [name for name in names_in(folder) if name.endswith(".parquet") and name[0] != "."]
+    def index_again(self, names: set[str]) -> None:
+        """Drop these parts' rows from the index, and take them from the parts as they are now."""
+        outdated = array_of(list(names), pa.string())
+        for name, file in self._open_indexes().items():
+            parquet = pq.ParquetFile(file)
+            if not pc.any(pc.is_in(parquet.read(["part_file"])[0], outdated)).as_py():
+                continue
+            self._folder.remove(name)
+            kept = (
+                c.filter(pc.invert(pc.is_in(c["part_file"], outdated))) for c in in_chunks(parquet)
+            )
+            self._write_index(conformed(chunk, INDEX_SCHEMA) for chunk in kept)
+        self.load()
+
+    def _use(self, indexes: list[IO[bytes]]) -> None:
+        self._database.add_files("stored", indexes, INDEX_SCHEMA)
+        self._database.add_texts("parts", self.names)
+
+    def _open_indexes(self) -> dict[str, IO[bytes]]:
+        opened, parsed = {}, {}
+        for name in (f"{INDEX}/{file}" for file in self._folder.files_in(INDEX, ".parquet")):
+            file = self._database.open(self._folder.path(name))
+            try:
+                parsed[name] = checked_parquet(file, self._folder.path(name), PARTS_VERSION)
+                opened[name] = file
+            except DamagedFileError:  # Its parts are indexed again.
+                self._folder.remove(name)
+        if len(opened) > _MOST_INDEX_FILES:
+            merged = list(opened)[1:]
+            # They go first, because a kill must never leave a row in the index twice.
+            for name in merged:
+                self._folder.remove(name)
+                del opened[name]
+            chunks = (chunk for name in merged for chunk in in_chunks(parsed[name]))
+            name = self._write_index(conformed(chunk, INDEX_SCHEMA) for chunk in chunks)
+            opened[name] = self._database.open(self._folder.path(name))
+        return opened
+
+    def _indexed(self, name: str) -> pa.Table:
+        rows = self.read(name, _STORED)
+        origin = [array_of([name] * len(rows), pa.string()), from_numpy(np.arange(len(rows)))]
+        return pa.Table.from_arrays([*rows.columns, *origin], schema=INDEX_SCHEMA)
+
+    def _write_index(self, tables: Iterator[pa.Table]) -> str:
+        name = f"{INDEX}/{new_name('index')}"
+        location = self._folder.path(name)
+        with atomic_write(location) as file, pq.ParquetWriter(file, INDEX_SCHEMA) as writer:
+            for rows in regrouped(tables, ROWS_AT_ONCE):
+                writer.write_table(rows)
+        return name

@@ -1,214 +1,204 @@
 """The output folder. Workers add immutable parts, and the tables are assembled from them."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
-from typing import IO, Any
+from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
 
 from rnfl_ray.core.errors import UsageError
-from rnfl_ray.core.schema import Result, Row, data_dictionary
-from rnfl_ray.results.assembly import Assembled, Assembly, listing_table
-from rnfl_ray.results.decisions import join_decisions
+from rnfl_ray.core.redaction import without_secrets
+from rnfl_ray.core.schema import REVIEW_COLUMNS, STANDING_COLUMNS, Row, data_dictionary
+from rnfl_ray.results import folder as names
+from rnfl_ray.results.database import Database
+from rnfl_ray.results.decisions import read_decision_file, read_decisions
+from rnfl_ray.results.erasing import finish_erasing
+from rnfl_ray.results.folder import CSV, LEDGER, PARTS, PROFILES, RESULTS, Folder
 from rnfl_ray.results.lease import lease
+from rnfl_ray.results.ledger import Ledger
+from rnfl_ray.results.migration import migrate
 from rnfl_ray.results.parquet import (
     RESULT_SCHEMA,
+    DamagedFileError,
     conformed,
-    in_chunks,
+    facts_of,
     open_parquet,
+    schema_of,
 )
 from rnfl_ray.results.part_writer import PartWriter
-from rnfl_ray.results.parts import INDEX_SCHEMA, Parts, is_final
-from rnfl_ray.results.spill import Spill, spilled
-from rnfl_ray.results.tables import (
-    FORMAT_VERSION,
-    PROFILES,
-    has_profiles,
-    write_profiles,
-    write_results,
-)
-from rnfl_ray.sources.files import (
-    PARTIAL,
-    Location,
-    absolute,
-    atomic_write,
-    inside,
-    locate,
-    names_in,
-    write_bytes,
-)
-from rnfl_ray.sources.requests import retried, without_secrets
+from rnfl_ray.results.parts import Parts
+from rnfl_ray.results.profiles import PROFILES_SCHEMA, ProfilesFile
+from rnfl_ray.results.records import Records
+from rnfl_ray.results.rewriting import rewrite_tables, state_of
+from rnfl_ray.results.tables import FORMAT_VERSION
+from rnfl_ray.sources.files import Location, absolute, names_in, write_bytes
 
-_RESULTS, _PROFILES, _DICTIONARY = "results.parquet", "profiles.parquet", "data_dictionary.md"
-_ASSEMBLED = (_RESULTS, "results.csv", _PROFILES, "run.json")
-_OTHERS = ("parts/", "replaced/", "evaluation/", "report/", "review/", "decisions", "ray.log")
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ASSEMBLED = (RESULTS, CSV, PROFILES, names.RUN)
+_SUBFOLDERS = (PARTS, names.REPLACED, names.EVALUATION, names.REPORT, names.REVIEW)
 
 
-class Store:
+class Store(Folder):
     """The results in one folder, local or at any fsspec URL."""
 
     def __init__(self, folder: Location) -> None:
-        self.folder = absolute(folder)
-        self._parts = Parts(self.path("parts"))
-
-    def __str__(self) -> str:
-        return without_secrets(self.folder)
-
-    def path(self, name: str) -> str:
-        return inside(self.folder, name)
+        super().__init__(absolute(folder))
 
     def own_paths(self) -> tuple[str, ...]:
         """The starts of the paths that are written here, and must not be taken for input."""
-        return tuple(map(self.path, (*_ASSEMBLED, *_OTHERS, _DICTIONARY)))
+        files = (*_ASSEMBLED, names.DICTIONARY, names.RAY_LOG, "decisions", "rnfl-decisions-")
+        return tuple(map(self.path, (*files, *(f"{name}/" for name in _SUBFOLDERS))))
 
     def check_writable(self) -> None:
         """Fail before any work if the folder is unwritable or holds somebody else's tables."""
-        with self._writing():
-            names = names_in(self.folder)
-            if _RESULTS in names:
-                with open_parquet(self.path(_RESULTS), FORMAT_VERSION):
-                    pass
-            elif "parts" not in names and (foreign := [n for n in _ASSEMBLED if n in names]):
+        with self.writing():
+            present = names_in(self.location)
+            if RESULTS in present and PARTS in present:
+                with suppress(DamagedFileError):  # It will be rebuilt.
+                    self._facts()
+            elif RESULTS in present:
+                self._facts()
+            elif PARTS not in present and (foreign := [n for n in _ASSEMBLED if n in present]):
                 raise UsageError(
                     f"{self}/{foreign[0]} is another program's. Choose another folder."
                 )
-            write_bytes(self.path(_DICTIONARY), data_dictionary().encode())
-
-    def check_shared(self) -> None:
-        """On a worker: parts that it wrote to a disk of its own would never be found."""
-        if not self._has(_DICTIONARY):
-            raise UsageError(
-                f"A machine of the cluster cannot see {self}. "
-                "Use a bucket, or a folder that all machines share."
-            )
+            if names.DICTIONARY not in present:
+                write_bytes(self.path(names.DICTIONARY), data_dictionary().encode())
 
     def part_writer(self) -> PartWriter:
-        return PartWriter(self)
+        return PartWriter(Folder(self.location))
 
-    def write_part(self, results: Sequence[Result]) -> None:
-        with self._writing():
-            self._parts.write(results)
+    @contextmanager
+    def locked(self) -> Iterator[Records]:
+        """The records, while no other job can change them."""
+        with self.writing(), Database() as database, lease(self.path(names.LEASE)) as check_held:
+            yield self._load(self._records(database, check_held))
 
-    def finished_keys(self) -> set[str]:
-        keys: set[str] = set()
-        with self._writing():
-            for rows in self._parts.rows(["result_key", "reason"]):
-                keys.update(rows["result_key"].filter(is_final(rows)).to_pylist())
-        return keys
+    @contextmanager
+    def snapshot(self) -> Iterator[Records]:
+        """The records as they are now, to read only. A new output has none, and is not created."""
+        with Database() as database:
+            with self.writing(), ExitStack() as stack:
+                records = self._records(database, check_held=lambda: None)
+                if self.has(PARTS) or self.has(RESULTS):
+                    self.check_writable()
+                    check_held = stack.enter_context(lease(self.path(names.LEASE)))
+                    records = self._load(self._records(database, check_held))
+            yield records
 
-    def assemble(self, listing: Iterable[Row], own_ids: set[str]) -> Assembled:
-        """Rewrite the tables. `listing` has a `listed_row` for each result key of this run."""
-        wanted = listing_table(listing)
-        with self._writing(), lease(self.path("parts/lease")) as check_held, ExitStack() as stack:
-            self._remove_partial_tables()
-            earlier = stack.enter_context(self._earlier_results())
-            keys = earlier.columns("result_key")["result_key"].chunks + wanted["result_key"].chunks
-            computed = stack.enter_context(spilled(self._rows_of(keys), INDEX_SCHEMA))
-            assembly = Assembly(wanted, own_ids, earlier, computed)
-            self._publish(assembly, check_held)
-        return assembly.outcome
+    def refresh(self, new_decisions: Iterable[Location] = ()) -> None:
+        """Rebuild the tables if they are damaged or behind the ledger and the decisions.
 
-    def refresh(self) -> None:
-        """Rewrite the tables with the reviewers' decisions as they stand now."""
-        self._require(_RESULTS)
-        self.assemble([], set())
+        `new_decisions` are reviewers' saved files, to keep: all of them or, if one is bad, none.
+        """
+        self.require_results()
+        with self.locked() as records:
+            for data in [self._checked_decisions(file, records) for file in new_decisions]:
+                name = f"{names.REVIEW}/decisions-{hashlib.sha256(data).hexdigest()[:16]}.json"
+                write_bytes(self.path(name), data)
+            with suppress(DamagedFileError):
+                state = self._facts().get("state") if self.has(RESULTS) else None
+                is_whole = self.has(CSV) and ProfilesFile(records).is_current
+                if is_whole and state == state_of(records, read_decisions(self)):
+                    return
+            rewrite_tables(records)
+
+    def require_results(self) -> None:
+        if not self.has(LEDGER):
+            if not self.has(RESULTS):
+                raise UsageError(f"{self} has no {RESULTS}. Run `rnfl score` first.")
+            self.check_writable()
 
     def write_run(self, run: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION} | run, indent=2)
-        with self._writing():
-            write_bytes(self.path("run.json"), text.encode())
+        with self.writing():
+            write_bytes(self.path(names.RUN), text.encode())
 
     def results(self) -> pd.DataFrame:
-        """The whole table. Columns that are newer than the folder are null."""
-        with open_parquet(self._require(_RESULTS), FORMAT_VERSION) as parquet:
-            return conformed(parquet.read(), _with_result_columns(parquet)).to_pandas()
+        """The whole table. Result columns that are newer than the folder are null."""
+        if self.has(names.FORGETTING) or not self.has(RESULTS):
+            self.refresh()
+        try:
+            return self._read_results()
+        except DamagedFileError:
+            with self.locked() as records:
+                rewrite_tables(records)
+            return self._read_results()
+
+    def method_columns(self) -> list[str]:
+        """The names of the table's columns that methods have added to the usual ones."""
+        return list(self._facts().get("method_columns", []))
 
     def profiles(self) -> Iterator[Row]:
         """The rows of `profiles.parquet`, a few in memory at a time."""
-        with open_parquet(self._require(_PROFILES), FORMAT_VERSION) as parquet:
+        if not self.has(PROFILES):
+            self.refresh()
+        with open_parquet(self.path(PROFILES), FORMAT_VERSION) as parquet:
             for group in range(parquet.num_row_groups):
-                rows = conformed(parquet.read_row_group(group), PROFILES)
+                rows = conformed(parquet.read_row_group(group), PROFILES_SCHEMA)
                 yield from rows.to_pandas().to_dict("records")
 
-    def _has(self, name: str) -> bool:
-        files, path = locate(self.path(name))
-        try:
-            return bool(retried(files.info, path))  # `exists` takes any failure for a no.
-        except (FileNotFoundError, NotADirectoryError):
-            return False
+    def _records(self, database: Database, check_held: Callable[[], None]) -> Records:
+        return Records(self, database, Ledger(self, database), Parts(self, database), check_held)
 
-    def _require(self, name: str) -> str:
-        if not self._has(name):
-            raise UsageError(f"{self} has no {name}. Run `rnfl score` first.")
-        return self.path(name)
+    def _load(self, records: Records) -> Records:
+        if self.has(LEDGER):
+            records.ledger.load()
+            records.parts.load()
+        elif self.has(RESULTS) or self.has(CSV):
+            migrate(records)
+        else:
+            records.parts.load()
+        finish_erasing(records)
+        return records
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise UsageError(
-                f"Cannot write to {self} ({error}). Check the path, the free space and the "
-                "credentials, and run again. Earlier results are intact."
-            ) from error
+    def _facts(self) -> dict[str, Any]:
+        with open_parquet(self.path(RESULTS), FORMAT_VERSION) as parquet:
+            return facts_of(parquet)
 
-    def _remove_partial_tables(self) -> None:
-        """A job that was killed while it wrote them may have left gigabytes."""
-        files, folder = locate(self.folder)
-        for name in names_in(self.folder):
-            if name.startswith((".results.", ".profiles.")) and name.endswith(PARTIAL):
-                files.rm_file(f"{folder}/{name}")
+    def _checked_decisions(self, file: Location, records: Records) -> bytes:
+        data, decisions = read_decision_file(file)
+        records.database.add_texts("decided", (decision.checksum for decision in decisions))
+        query = "SELECT true FROM stored WHERE checksum IN (FROM decided) LIMIT 1"
+        if decisions and not records.database.values(query):
+            message = f"{file} is about none of the images in {self}. Check the folder."
+            raise UsageError(without_secrets(message))
+        return data
 
-    @contextmanager
-    def _earlier_results(self) -> Iterator[Spill]:
-        with ExitStack() as stack:
-            if self._has(_RESULTS):
-                with open_parquet(self.path(_RESULTS), FORMAT_VERSION) as parquet:
-                    schema = _with_result_columns(parquet)
-                    spill = stack.enter_context(spilled(in_chunks(parquet), schema))
-            else:
-                spill = stack.enter_context(spilled([], RESULT_SCHEMA))
-            yield spill
-
-    def _rows_of(self, keys: list[pa.Array]) -> Iterator[pa.Table]:
-        wanted = set(pa.chunked_array(keys, pa.string()).unique().to_pylist())
-        for rows in self._parts.rows():
-            yield rows.filter(
-                np.array([key in wanted for key in rows["result_key"].to_pylist()], bool)
-            )
-
-    def _publish(self, assembly: Assembly, check_held: Callable[[], None]) -> None:
-        """Every file is complete before any takes its place, and `results.parquet` comes last."""
-        with ExitStack() as stack:
-            staged: list[IO[bytes]] = []
-
-            def new_file(name: str) -> IO[bytes]:
-                staged.append(stack.enter_context(atomic_write(self.path(name))))
-                return staged[-1]
-
-            parquet, csv = new_file(_RESULTS), new_file("results.csv")
-            write_results(map(self._with_decisions, assembly.rows()), parquet, csv)
-            owners = assembly.profile_owners()
-            if not has_profiles(self.path(_PROFILES), owners):
-                write_profiles(owners, self._parts, new_file(_PROFILES))
-            if assembly.outcome.replaced:
-                name = f"replaced/results-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.parquet"
-                write_results(assembly.replaced_rows(), new_file(name))
-            for file in staged:  # A full disk may show only now.
-                file.flush()
-            check_held()
-
-    def _with_decisions(self, rows: pa.Table) -> pa.Table:
-        joined = join_decisions(rows.to_pandas(types_mapper=pd.ArrowDtype), self.folder)
-        return pa.Table.from_pandas(joined, preserve_index=False)
+    def _read_results(self) -> pd.DataFrame:
+        with open_parquet(self.path(RESULTS), FORMAT_VERSION) as parquet:
+            usual = pa.schema([*RESULT_SCHEMA, *schema_of(REVIEW_COLUMNS)])
+            others = [field for field in parquet.schema_arrow if field.name not in usual.names]
+            table = conformed(parquet.read(), pa.schema([*usual, *others])).to_pandas()
+            return table if "state" in facts_of(parquet) else _with_standing(table)
 
 
-def _with_result_columns(parquet: pq.ParquetFile) -> pa.Schema:
-    others = [field for field in parquet.schema_arrow if field.name not in RESULT_SCHEMA.names]
-    return pa.schema([*RESULT_SCHEMA, *others])
+def without_duplicates(results: pd.DataFrame) -> pd.DataFrame:
+    """The rows that figures are made of: each content once for each model.
+
+    That is its first row, unless only a later one came with labels.
+    """
+    if results.duplicate_of.isna().all():
+        return results
+    unlabelled = results.filter(regex="^true_").isna().all(axis=1)
+    images = results[["model"]].assign(first=results.duplicate_of.fillna(results.id))
+    repeated = images.loc[unlabelled.sort_values(kind="stable").index].duplicated()
+    chosen = results[~repeated.sort_index()].reset_index(drop=True)
+    return chosen.assign(duplicate_of=None)
+
+
+def _with_standing(table: pd.DataFrame) -> pd.DataFrame:
+    """Release 0.2.0 wrote no `STANDING_COLUMNS`, and its folder may be one to read only."""
+    table = table.rename(columns={c.name: f"manifest_{c.name}" for c in STANDING_COLUMNS})
+    first = table.groupby(["checksum", "part", "model"], dropna=False).id.transform("first")
+    duplicate_of = first.where(table.checksum.notna() & (first != table.id))
+    decision = table.review_decision.fillna("")
+    passed = (table.status == "ok") | ((table.status == "review") & (decision == "accepted"))
+    usable = passed & (decision != "excluded") & duplicate_of.isna()
+    return table.copy().assign(usable=usable, file_present=True, duplicate_of=duplicate_of)

@@ -20,8 +20,13 @@ class Task:
     stated: Stated
     models: tuple[str, ...]
     """The names of the models that have yet to score the file."""
-    keys: tuple[str, ...] = ()
-    """For each of `models`, the name under which a rerun looks for this work."""
+    recipes: tuple[str, ...] = ()
+    """For each of `models`, a digest of all that its result depends on, except the content."""
+    file_key: str = ""
+    """Lets a rerun find the results without reading the file again."""
+    id: str | None = None
+    subject: str | None = None
+    """With the id, this lets `forget` find the results of a run that was killed."""
 
     @property
     def size(self) -> int:

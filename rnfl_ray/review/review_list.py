@@ -16,6 +16,7 @@ from rnfl_ray.core.photo import Photo
 from rnfl_ray.core.progress import Progress
 from rnfl_ray.core.scan import Scan
 from rnfl_ray.core.schema import Row
+from rnfl_ray.results.folder import ARCHIVES, PROFILES
 from rnfl_ray.results.parquet import open_parquet
 from rnfl_ray.results.store import Store
 from rnfl_ray.results.tables import FORMAT_VERSION
@@ -41,7 +42,8 @@ _PHOTO_SIDE = 800
 
 
 def is_measured(results: pd.DataFrame) -> pd.Series:
-    return results.status.isin(["ok", "review"])
+    """A duplicate is not counted: its first row stands for it, and they share their decision."""
+    return results.status.isin(["ok", "review"]) & results.duplicate_of.isna()
 
 
 def is_waiting(results: pd.DataFrame) -> pd.Series:
@@ -93,7 +95,7 @@ def _contents(paths: list[str], store: Store) -> Iterator[tuple[str, bytes | Exc
     """Without access to the inputs there is still a report."""
     unread = set(paths)
     try:
-        for path, content in read_many(paths, memory=store.path("parts/archives")):
+        for path, content in read_many(paths, memory=store.path(ARCHIVES)):
             unread.discard(path)
             yield path, content
     except UsageError as error:
@@ -120,7 +122,7 @@ def _read_profiles(rows: list[Row], store: Store) -> dict[tuple[str, str], Profi
     ids = pa.array({row["id"] for row in rows if row["modality"] == Modality.OCT}, pa.string())
     profiles: dict[tuple[str, str], Profile] = {}
     if len(ids):
-        with open_parquet(store.path("profiles.parquet"), FORMAT_VERSION) as parquet:
+        with open_parquet(store.path(PROFILES), FORMAT_VERSION) as parquet:
             for group in _groups_with(parquet, ids):
                 table = parquet.read_row_group(group)
                 for found in table.filter(pc.is_in(table["id"], ids)).to_pylist():

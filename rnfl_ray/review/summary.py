@@ -8,6 +8,7 @@ from rnfl_ray.core.errors import Status
 from rnfl_ray.core.normative import NormativeClass
 from rnfl_ray.core.schema import THICKNESS_COLUMNS, class_column
 from rnfl_ray.results.decisions import plain_rows
+from rnfl_ray.results.store import without_duplicates
 from rnfl_ray.review import charts
 from rnfl_ray.review.review_list import is_measured, is_waiting
 from rnfl_ray.stats.comparison import limits_of_agreement
@@ -17,6 +18,8 @@ _MOST_LEFT_OUT = 200
 
 
 def summarise(results: pd.DataFrame) -> dict[str, Any]:
+    duplicates = int(results.duplicate_of.notna().sum())
+    results = without_duplicates(results)
     counts = results.groupby(["status", "reason"], dropna=False).size().reset_index(name="rows")
     counts = counts.sort_values("rows", ascending=False)
     left_out = results[~_is_kept(results)]
@@ -25,6 +28,8 @@ def summarise(results: pd.DataFrame) -> dict[str, Any]:
     listed = left_out.loc[turn.index[:_MOST_LEFT_OUT]].sort_values(["status", "reason"])
     return {
         "rows": len(results),
+        "duplicates": duplicates,
+        "gone": int((~results.file_present).sum()),
         "images": results.id.nunique(),
         "statuses": {status: int((results.status == status).sum()) for status in Status},
         "reasons": sorted(plain_rows(counts), key=lambda c: list(Status).index(c["status"])),

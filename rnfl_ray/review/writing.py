@@ -13,7 +13,7 @@ import pandas as pd
 from rnfl_ray import __version__
 from rnfl_ray.core.errors import ImageError, UsageError
 from rnfl_ray.core.progress import Progress, no_progress
-from rnfl_ray.core.schema import RESULT_COLUMNS
+from rnfl_ray.core.schema import TABLE_COLUMNS
 from rnfl_ray.results import decisions as review
 from rnfl_ray.results.store import Store
 from rnfl_ray.review.review_list import panels, worst_first
@@ -53,9 +53,8 @@ def write_report(
     if not 0 <= limit <= MOST_CASES:
         raise UsageError(f"The limit is {limit}. One page holds from 0 to {MOST_CASES} cases.")
     store = Store(out)
-    results = _joined_results(
-        store, [decisions] if isinstance(decisions, str | os.PathLike) else decisions
-    )
+    store.refresh([decisions] if isinstance(decisions, str | os.PathLike) else decisions)
+    results = _read_results(store)
     summary = summarise(results)
     rows = review.plain_rows(worst_first(results, limit, everything))
     cases = [
@@ -86,22 +85,10 @@ def write_report(
     return Report(without_secrets(path), len(rows), *counts)
 
 
-def _joined_results(store: Store, new_decisions: Iterable[Location]) -> pd.DataFrame:
-    """The results with their decisions, which the stored tables are brought up to date with."""
-    names = [column.name for column in review.REVIEW_COLUMNS]
-    numbers = dict.fromkeys([c.name for c in RESULT_COLUMNS if c.type is float], float)
-    wanted = [*(column.name for column in RESULT_COLUMNS), *names, "subject", "device"]
-    stored = store.results().reindex(columns=list(dict.fromkeys(wanted))).astype(numbers)
-    stored = stored.copy()  # In few blocks, or pandas warns of each column that is added.
-    review.add_decisions(new_decisions, store.folder, stored)
-    results = review.join_decisions(stored, store.folder)
-
-    def as_text(table: pd.DataFrame) -> pd.DataFrame:
-        return table[names].astype("string").fillna("")
-
-    if not as_text(results).equals(as_text(stored)):
-        store.refresh()
-    return results
+def _read_results(store: Store) -> pd.DataFrame:
+    wanted = [*(column.name for column in TABLE_COLUMNS), "subject", "device"]
+    # A copy is in few blocks. Otherwise pandas warns of each column that is added.
+    return store.results().reindex(columns=wanted).copy()
 
 
 def _last_release(store: Store) -> str | None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rnfl_ray.core.errors import Finding, UsageError
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.core.schema import Row
 from rnfl_ray.sources.files import Location, absolute, split_chain
 from rnfl_ray.sources.layout import Layout
 from rnfl_ray.sources.listing import Lister
@@ -83,16 +82,6 @@ def list_inputs(
 def shown_input(location: InputLocation) -> str:
     """An input as a message or a record of the run names it."""
     return Manifest.of_data_frames() if is_data_frame(location) else shown(absolute(location))
-
-
-def listed_row(image: Input, result_key: str, model: str | None = None) -> Row:
-    """The part of an image's result row that does not come from measuring it.
-
-    `model` is the one that was given the image, even if it did not take it.
-    """
-    manifest = image.manifest and shown(image.manifest)
-    row = {"id": image.id, "path": shown(image.path), "manifest": manifest}
-    return row | {"result_key": result_key, "model": model} | image.extra
 
 
 def _expand(location: InputLocation, lister: Lister, layout: Layout | None) -> Iterator[Input]:

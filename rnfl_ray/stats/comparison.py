@@ -1,14 +1,16 @@
 """What changed between two runs, or between two models in one run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_float_dtype
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.schema import THICKNESS_COLUMNS, class_column
 from rnfl_ray.core.subsectors import SUBSECTORS
 from rnfl_ray.results.decisions import plain_rows
-from rnfl_ray.results.store import Store
+from rnfl_ray.results.store import Store, without_duplicates
 from rnfl_ray.sources.files import Location
 
 FORMAT_VERSION = 1
@@ -32,7 +34,9 @@ def compare(
     Unless they are named, models are paired by name, and then where only one pairing is possible.
     """
     stores = Store(a), Store(a if b is None else b)
-    tables = [_read(store) for store in stores]
+    tables = [without_duplicates(store.results()) for store in stores]
+    values, classes = _compared_columns(stores, tables)
+    tables = [_narrowed(table, values, classes) for table in tables]
     modalities = [_modalities(table) for table in tables]
     for store, found, name in zip(stores, modalities, (model_a, model_b), strict=True):
         if name is not None and name not in found:
@@ -52,7 +56,9 @@ def compare(
         "b": str(stores[1]),
         "pairs": [
             {"model_a": first, "model_b": second, "modality": modalities[0][first]}
-            | _compare(_joined(_side(tables[0], first), _side(tables[1], second)), movers)
+            | _compare(
+                _joined(_side(tables[0], first), _side(tables[1], second)), values, classes, movers
+            )
             for first, second in pairs
         ],
         "not_compared": sorted(
@@ -72,9 +78,22 @@ def limits_of_agreement(differences: pd.Series) -> dict[str, Any]:
     }
 
 
-def _read(store: Store) -> pd.DataFrame:
-    table = store.results().reindex(columns=[*_TEXT, *_VALUES, *_CLASSES])
-    return table.astype(dict.fromkeys(_VALUES, float) | dict.fromkeys(_TEXT + _CLASSES, object))
+def _compared_columns(
+    stores: Sequence[Store], tables: list[pd.DataFrame]
+) -> tuple[list[str], list[str]]:
+    """The columns with numbers and those with classes, with the methods' own among them."""
+    is_number: dict[str, bool] = {}
+    for store, table in zip(stores, tables, strict=True):
+        for name in store.method_columns():
+            if table[name].notna().any():
+                is_number[name] = is_number.get(name, True) and is_float_dtype(table[name])
+    numbers = [name for name in is_number if is_number[name]]
+    return _VALUES + numbers, _CLASSES + [name for name in is_number if name not in numbers]
+
+
+def _narrowed(table: pd.DataFrame, values: list[str], classes: list[str]) -> pd.DataFrame:
+    table = table.reindex(columns=[*_TEXT, *values, *classes])
+    return table.astype(dict.fromkeys(values, float) | dict.fromkeys(_TEXT + classes, object))
 
 
 def _modalities(table: pd.DataFrame) -> dict[str, str | None]:
@@ -113,25 +132,29 @@ def _side(table: pd.DataFrame, model: str) -> pd.DataFrame:
 
 
 def _joined(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
-    """Rows match by id or, if a file has been renamed, by its content."""
-
-    def ids_by_content(side: pd.DataFrame, other: pd.DataFrame) -> pd.Series:
-        alone = side[~side.id.isin(other.id) & side.checksum.notna()]
-        ids = pd.Series(alone.id.to_numpy(), alone.checksum + alone.part.fillna(""))
-        return ids[~ids.index.duplicated(keep=False)]
-
-    old, new = ids_by_content(a, b).align(ids_by_content(b, a), join="inner")
-    renamed = dict(zip(old, new, strict=True))
-    a = a.assign(id=[renamed.get(name, name) for name in a.id]).astype({"id": object})
+    """Rows match by their content. Those that are left match by id, as changed files."""
+    in_b = dict(zip(_content(b), b.id, strict=True))
+    partners = [in_b.get(content) if content else None for content in _content(a)]
+    free = set(b.id).difference(partners)
+    partners = [
+        p or (name if name in free else None) for p, name in zip(partners, a.id, strict=True)
+    ]
+    a = a.drop(columns="id").assign(id=pd.Series(partners, a.index, object))
     joined = a.merge(b, "outer", "id", suffixes=("_a", "_b"))
     return joined[joined.model_a.notna() | joined.model_b.notna()]
 
 
-def _compare(joined: pd.DataFrame, movers: int) -> dict[str, Any]:
+def _content(side: pd.DataFrame) -> pd.Series:
+    return (side.checksum + side.part.fillna("")).fillna("")
+
+
+def _compare(
+    joined: pd.DataFrame, values: list[str], classes: list[str], movers: int
+) -> dict[str, Any]:
     both = joined[joined.status_a.notna() & joined.status_b.notna()]
     checksums = both[["checksum_a", "checksum_b"]].dropna()
     changed = checksums.index[checksums.checksum_a != checksums.checksum_b]
-    differences = {name: both[f"{name}_b"] - both[f"{name}_a"] for name in _VALUES}
+    differences = {name: both[f"{name}_b"] - both[f"{name}_a"] for name in values}
     columns = {name: limits_of_agreement(d) for name, d in differences.items() if d.notna().any()}
     ranked_by = next(iter(columns), None)
     largest = []
@@ -149,7 +172,7 @@ def _compare(joined: pd.DataFrame, movers: int) -> dict[str, Any]:
         "changed_files": len(changed),
         "columns": columns,
         "status_changes": _changes(both, "status"),
-        "class_changes": {name: found for name in _CLASSES if (found := _changes(both, name))},
+        "class_changes": {name: found for name in classes if (found := _changes(both, name))},
         "ranked_by": ranked_by,
         "largest_movers": largest,
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_float_dtype
 
 from rnfl_ray.core.errors import Status, UsageError
 from rnfl_ray.core.scan import Boundaries, Geometry
@@ -14,7 +15,7 @@ from rnfl_ray.core.sectors import ScanOrder
 from rnfl_ray.core.subsectors import SUBSECTORS
 from rnfl_ray.oct.thickness import thickness_columns
 from rnfl_ray.readers.labels import label_file, read_label
-from rnfl_ray.results.store import Store
+from rnfl_ray.results.store import Store, without_duplicates
 from rnfl_ray.sources.files import Location, write_bytes
 from rnfl_ray.sources.manifests.columns import LABEL_FILES
 from rnfl_ray.sources.requests import overlapped
@@ -40,15 +41,19 @@ def evaluate(out: Location) -> dict[str, Any]:
     Returns the figures, and writes them with their plots to `out/evaluation`.
     """
     store = Store(out)
-    results = store.results()
+    results = without_duplicates(store.results())
     if not any(name.startswith("true_") for name in results):
-        raise UsageError(f"{store.folder} has no labels. Score a manifest with true_* columns.")
+        raise UsageError(f"{store} has no labels. Score a manifest with true_* columns.")
     results = with_subjects_and_groups(results)
     details = _profile_details(results, store)
 
+    numeric = _NUMERIC_RESULTS + [
+        name for name in store.method_columns() if is_float_dtype(results[name])
+    ]
+
     models = {}
     for name, rows in results.groupby(results.model.fillna("no model")):
-        models[name] = figures = _model_figures(rows, details.reindex(rows.index))
+        models[name] = figures = _model_figures(rows, details.reindex(rows.index), numeric)
         plots: dict[str, bytes] = {}
         if figures["columns"].get(GLOBAL, {}).get("all", {}).get("n"):
             scans = _global_thickness(rows, details.reindex(rows.index))
@@ -108,7 +113,12 @@ def _row_details(row: Row, profile: Row) -> Row:
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
-    return table[name].astype(float) if name in table else pd.Series(np.nan, table.index)
+    if name not in table:
+        return pd.Series(np.nan, table.index)
+    try:
+        return table[name].astype(float)
+    except ValueError as error:
+        raise UsageError(f"{name} is not all numbers ({error}). Correct the manifest.") from None
 
 
 def _truth(rows: pd.DataFrame, details: pd.DataFrame, name: str) -> pd.Series:
@@ -125,7 +135,8 @@ def _global_thickness(rows: pd.DataFrame, details: pd.DataFrame) -> pd.DataFrame
     )
 
 
-def _model_figures(rows: pd.DataFrame, details: pd.DataFrame) -> dict[str, Any]:
+def _model_figures(rows: pd.DataFrame, details: pd.DataFrame, numeric: list[str]) -> dict[str, Any]:
+    """`numeric` names the result columns that a label can be compared with."""
     has_label_file = pd.Series([bool(label_file(r)) for r in rows.to_dict("records")], rows.index)
     groups = {name: part.index for name, part in rows.groupby("group")}
 
@@ -136,7 +147,7 @@ def _model_figures(rows: pd.DataFrame, details: pd.DataFrame) -> dict[str, Any]:
         return {"all": compute(rows.index), "groups": by_group}
 
     columns = {}
-    for name in _NUMERIC_RESULTS:
+    for name in numeric:
         truth, device = _truth(rows, details, name), _column(details, f"device_{name}")
         if truth.notna().any():
             # A label file still counts as a label when there is no result to read it for.

@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from rnfl_ray.core.scan import Boundaries
-from rnfl_ray.core.schema import GLOBAL
+from rnfl_ray.core.schema import GLOBAL, Result
 from rnfl_ray.engine.in_process import local_predictor
 from rnfl_ray.methods.model import Model
 from rnfl_ray.results.store import Store
+from rnfl_ray.results.whole_output import write_output
 from rnfl_ray.sources.files import write_bytes
-from rnfl_ray.sources.inputs import Input, listed_row
+from rnfl_ray.sources.inputs import Input
 from rnfl_ray.sources.manifests.boundary_files import format_boundaries
 from rnfl_ray.stats.splits import Split
 from rnfl_ray.steps.chain import Steps
@@ -74,20 +75,14 @@ def labelled_rows(model: Model, predicted: Sequence[HeldOut]) -> pd.DataFrame:
 def write_held_out(folder: Path, predicted: Sequence[HeldOut], models: dict[str, Model]) -> None:
     """Write an output folder like that of `score`. `models` are calibrated, by fold."""
     store = Store(folder)
-    store.check_writable()
     steps = {fold: Steps([model]) for fold, model in models.items()}
-    listing = []
-    for start in range(0, len(predicted), _IMAGES_AT_ONCE):
-        results = []
-        for held in predicted[start : start + _IMAGES_AT_ONCE]:
-            results.append(
-                steps[held.fold].measure(held.record, held.predictions, models[held.fold].name)
-            )
-            results[-1].row["result_key"] = key = str(held.number)
-            extra = held.image.extra | {"fold": held.fold}
-            if held.truth:
-                extra["true_boundaries"] = store.path(f"labels/{held.number}.csv")
-                write_bytes(extra["true_boundaries"], format_boundaries(held.truth))
-            listing.append(listed_row(replace(held.image, extra=extra), key))
-        store.write_part(results)
-    store.assemble(listing, set())
+
+    def scored(held: HeldOut) -> tuple[Input, Result]:
+        extra = held.image.extra | {"fold": held.fold}
+        if held.truth:
+            extra["true_boundaries"] = store.path(f"labels/{held.number}.csv")
+            write_bytes(extra["true_boundaries"], format_boundaries(held.truth))
+        result = steps[held.fold].measure(held.record, held.predictions, models[held.fold].name)
+        return replace(held.image, extra=extra), result
+
+    write_output(store, map(scored, predicted))
