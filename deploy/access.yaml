@@ -17,7 +17,7 @@ metadata:
   name: rnfl-scoring
 spec:
   podSelector: &scoring
-    matchLabels: {app.kubernetes.io/name: rnfl-scoring}
+    matchLabels: {app.kubernetes.io/part-of: rnfl-scoring}
   policyTypes: [Ingress]
   ingress:
     - from:

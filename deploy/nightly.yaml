@@ -13,7 +13,7 @@ spec:
       activeDeadlineSeconds: 72000
       template:
         metadata:
-          labels: {app.kubernetes.io/name: rnfl-scoring}
+          labels: {app.kubernetes.io/part-of: rnfl-scoring}
         spec:
           restartPolicy: Never
           serviceAccountName: rnfl

@@ -11,7 +11,7 @@ spec:
   ttlSecondsAfterFinished: 600
   submitterPodTemplate:
     metadata: &labelled
-      labels: {app.kubernetes.io/name: rnfl-scoring}
+      labels: {app.kubernetes.io/part-of: rnfl-scoring}
     spec:
       restartPolicy: Never
       securityContext: &unprivileged
@@ -27,6 +27,7 @@ spec:
     rayVersion: 2.61.0
     authOptions: {mode: token}
     enableInTreeAutoscaling: true
+    autoscalerOptions: {version: v2} # Only this one tells a job that nodes are on their way.
     headGroupSpec:
       serviceType: ClusterIP
       rayStartParams: {num-cpus: "0"}

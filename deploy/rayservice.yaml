@@ -31,7 +31,7 @@ spec:
       rayStartParams: {num-cpus: "1"}
       template:
         metadata: &labelled
-          labels: {app.kubernetes.io/name: rnfl-scoring}
+          labels: {app.kubernetes.io/part-of: rnfl-scoring}
         spec:
           serviceAccountName: rnfl-head
           securityContext: &unprivileged
@@ -72,7 +72,7 @@ metadata:
   name: rnfl-clients
 spec:
   podSelector:
-    matchLabels: {app.kubernetes.io/name: rnfl-scoring}
+    matchLabels: {app.kubernetes.io/part-of: rnfl-scoring}
   policyTypes: [Ingress]
   ingress:
     - from:

@@ -35,7 +35,8 @@ class LocalCluster:
 
 
 @contextmanager
-def local_cluster():
+def local_cluster(autoscaling_config=None):
+    """With the path of a config, Ray's own autoscaler runs on the head."""
     with tempfile.TemporaryDirectory() as home:
         # Without this file, the job API's server asks cloud metadata addresses where it is.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -53,8 +54,14 @@ def local_cluster():
             "RAY_worker_niceness": "0",
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.4",
         }
+        if autoscaling_config:
+            environment |= {
+                "RAY_enable_autoscaler_v2": "1",
+                "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+                "PYTHONPATH": str(Path(__file__).parents[1]),
+            }
         with subprocess.Popen(
-            [sys.executable, "-m", __name__, str(port)],
+            [sys.executable, "-m", __name__, str(port), str(autoscaling_config or "")],
             env=environment,
             cwd=Path(__file__).parents[1],
             stdin=subprocess.PIPE,
@@ -64,7 +71,7 @@ def local_cluster():
             yield LocalCluster(process, environment)
 
 
-def _serve(port):
+def _serve(port, autoscaling_config):
     """Adds and removes nodes as its input says, and ends them all when its input ends."""
     import rnfl_ray.engine  # noqa: F401  Its switches must be set before Ray loads.
 
@@ -77,7 +84,10 @@ def _serve(port):
     try:
         # Nodes are found dead in seconds, not in a minute.
         checks = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+        scaling = {"no_monitor": False, "autoscaling_config": autoscaling_config}
+        os.environ.update(RAY_CLOUD_INSTANCE_ID="head", RAY_NODE_TYPE_NAME="head")
         cluster.add_node(
+            **(scaling if autoscaling_config else {}),
             num_cpus=0,
             include_dashboard=True,
             dashboard_host="127.0.0.1",
@@ -88,6 +98,7 @@ def _serve(port):
         print(json.dumps(cluster.address), file=answers)
         for request in map(json.loads, sys.stdin):
             if isinstance(request, dict):
+                os.environ.update(request.pop("environment", {}))
                 node = cluster.add_node(**request)
                 request = node.all_processes["raylet"][0].process.pid
                 nodes[request] = node
@@ -99,4 +110,4 @@ def _serve(port):
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(int(sys.argv[1]), sys.argv[2])

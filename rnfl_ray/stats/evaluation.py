@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import is_float_dtype
 
 from rnfl_ray.core.errors import Status, UsageError
+from rnfl_ray.core.extras import require_extra
 from rnfl_ray.core.scan import Boundaries, Geometry
 from rnfl_ray.core.schema import GLOBAL, RESULT_COLUMNS, Row
 from rnfl_ray.core.sectors import ScanOrder
@@ -40,6 +41,7 @@ def evaluate(out: Location) -> dict[str, Any]:
 
     Returns the figures, and writes them with their plots to `out/evaluation`.
     """
+    require_extra("evaluate", "Evaluating")
     store = Store(out)
     results = without_duplicates(store.results())
     if not any(name.startswith("true_") for name in results):

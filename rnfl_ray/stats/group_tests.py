@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.regression.mixed_linear_model import MixedLM
 
 Test = dict[str, Any]
 
@@ -104,6 +103,8 @@ def _compare_rates(errors: pd.Series) -> Test | None:
 
 def _mixed_model(scans: pd.DataFrame) -> Test | None:
     """Groups as fixed effects; subjects, and their eyes if those are scanned again, as random."""
+    from statsmodels.regression.mixed_linear_model import MixedLM  # It is optional.
+
     subjects, groups = scans.subject.nunique(), sorted(scans.group.unique())
     if not len(groups) + 1 < subjects < len(scans):
         return None

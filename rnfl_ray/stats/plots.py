@@ -11,7 +11,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
-from sklearn.metrics import roc_curve
 
 from rnfl_ray.core.schema import GLOBAL
 from rnfl_ray.core.sectors import QUADRANTS
@@ -29,6 +28,7 @@ def draw_plots(scans: pd.DataFrame, figures: dict[str, Any], title: str) -> dict
 
 def draw_roc(regions: pd.DataFrame, truth: pd.Series, curves: dict[str, Any], title: str) -> bytes:
     """The curves of the score, the global thickness and the quadrants, with their Youden points."""
+    from sklearn.metrics import roc_curve  # It is optional.
 
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_curve
 
 from rnfl_ray.core.schema import THICKNESS_COLUMNS, class_column
 from rnfl_ray.core.screening import THINNED, global_rule, regional_rule
@@ -57,6 +56,8 @@ def roc_figures(
     values: pd.Series, truth: pd.Series, subjects: pd.Series, lower_is_positive: bool = False
 ) -> dict[str, Any] | None:
     """A value at the `threshold` or past it counts as positive."""
+    from sklearn.metrics import roc_curve  # It is optional.
+
     known, counts = paired_rows(values, truth)
     if truth[known].nunique() < 2:
         return None
