@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import s3fs
 
-from benchmarks.runs import linked_cohort, score_command, simulated_scans
+from benchmarks.runs import distinct_cohort, score_command, simulated_scans
 from benchmarks.targets import report
 from tests import faults
 from tests.cluster import LocalCluster, local_cluster
@@ -86,7 +86,7 @@ def main() -> None:
     rng, failed = np.random.default_rng(arguments.seed), {}
     with tempfile.TemporaryDirectory() as work, s3_server(), local_cluster() as cluster:
         node = psutil.Process(cluster.add_node(num_cpus=2))
-        cohort = linked_cohort(simulated_scans(Path(work), 24), Path(work, "cohort"), SCANS)
+        cohort = distinct_cohort(simulated_scans(Path(work), 24), Path(work, "cohort"), SCANS)
         s3fs.S3FileSystem().put(str(cohort), "bucket/cohort", recursive=True)
         places = {"disk": (cohort, work), "s3": ("s3://bucket/cohort", "s3://bucket")}
         for storage in arguments.storage:

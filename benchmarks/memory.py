@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 
-from benchmarks.runs import linked_cohort, score_command, simulated_scans
+from benchmarks.runs import distinct_cohort, score_command, simulated_scans
 from benchmarks.targets import report
 
 DISTINCT_SCANS = 200
@@ -26,14 +26,14 @@ def memory_gb(root: psutil.Process) -> float:
     return total / 1e9
 
 
-def peak_gb(folder: Path, model: str) -> float:
+def peak_gb(folder: Path, *options: str) -> float:
     out = folder.with_suffix(".out")
     started, peak = time.perf_counter(), 0.0
-    run = psutil.Popen([*score_command(folder, out), "--model", model], stdout=subprocess.DEVNULL)
+    run = psutil.Popen([*score_command(folder, out), *options], stdout=subprocess.DEVNULL)
     while run.poll() is None:
         peak = max(peak, memory_gb(run))
         with contextlib.suppress(psutil.TimeoutExpired):
-            run.wait(2)
+            run.wait(0.5)
     seconds = time.perf_counter() - started
 
     status = pq.read_table(out / "results.parquet")["status"].to_pylist()
@@ -52,14 +52,14 @@ def main() -> None:
         work = Path(temporary)
         scans = simulated_scans(work, DISTINCT_SCANS)
 
-        small_gb = peak_gb(
-            linked_cohort(scans, work / "small", arguments.scans // 10), arguments.model
+        small_gb, large_gb = (
+            peak_gb(distinct_cohort(scans, work / str(count), count), "--model", arguments.model)
+            for count in (arguments.scans // 10, arguments.scans)
         )
-        large_gb = peak_gb(linked_cohort(scans, work / "large", arguments.scans), arguments.model)
 
     report(
         [
-            ("peak memory, GB", large_gb, "at most", 5),
+            ("peak memory, GB", large_gb, "at most", 2),
             ("memory at ten times the scans, ratio", large_gb / small_gb, "at most", 1.15),
         ]
     )

@@ -11,12 +11,11 @@ from pathlib import Path
 
 import cv2
 import psutil
-import torch
 
-from benchmarks.runs import OPTIONS, linked_cohort, score_command, simulated_scans
+from benchmarks.runs import OPTIONS, distinct_cohort, score_command, simulated_scans
 from benchmarks.targets import report
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.engine.isolation import IsolatedSteps
+from rnfl_ray.engine.decoding import Decoder
 from rnfl_ray.engine.models import resolve_models
 from rnfl_ray.engine.streaming import block_size
 from rnfl_ray.steps.chain import Steps
@@ -38,19 +37,18 @@ def cpu_seconds(root: psutil.Process) -> Counter[str]:
 def useful_ms(scans: list[Path]) -> tuple[float, float]:
     """CPU time for a scan in one plain process, and what handing it to a child process adds."""
     cv2.setNumThreads(1)
-    torch.set_num_threads(1)
     steps, stated = Steps(resolve_models(())), (Stated(), Stated.parse(**OPTIONS))
     predictor = Predictor(steps.models.values())
     whole = float("inf")
     for _ in range(4):  # The quickest counts: a slow round would flatter the engine.
         started = time.process_time()
-        cases = [case for scan in scans for case in steps.prepare(scan, *stated)]
-        predictor.predict(cases)
-        for case in cases:
-            steps.results(case)
+        images = [image for scan in scans for image in steps.prepare(scan.read_bytes(), *stated)]
+        predictions = predictor.predict([image.inputs for image in images])
+        for image, found in zip(images, predictions, strict=True):
+            steps.results(image.record, found)
         whole = min(whole, time.process_time() - started)
 
-    with closing(IsolatedSteps(steps)) as isolated:
+    with closing(Decoder(steps)) as isolated:
         for _ in range(2):
             started = time.process_time()
             for scan in scans:
@@ -82,7 +80,7 @@ def main() -> None:
         work = Path(temporary)
         scans = simulated_scans(work, 128)
         useful, handover = useful_ms(scans)
-        total = total_ms(linked_cohort(scans, work / "cohort", count), work / "out", count)
+        total = total_ms(distinct_cohort(scans, work / "cohort", count), work / "out", count)
     print(f"CPU for a scan: {useful:.1f} ms in a plain process, {total:.1f} ms in the command")
     report(
         [

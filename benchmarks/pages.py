@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks.targets import report
 from rnfl_ray.core.scan import Scan
 from rnfl_ray.oct.lines import draw_lines
-from rnfl_ray.readers.pages.scans_on_page import scans_in_image
-from rnfl_ray.readers.vol import read_vol
+from rnfl_ray.readers.pages.scans_on_page import scans_in_picture
 from tests.dicom_files import tomography
 from tests.pages import as_pdf, draw_page, rows_of, saved
+from tests.scans import decode_scan
 
 _ROUNDS = 300
 
@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     files = [file.read_bytes() for file in sorted(arguments.folder.glob("*.vol"))]
-    scans = [read_vol(file) for file in files]
+    scans = [decode_scan(file) for file in files]
     truths = np.array([rows_of(file)[0]["rnfl_global_um"] for file in files])
     dicom = [rows_of(tomography(scan.pixels))[0]["rnfl_global_um"] for scan in scans]
     targets = [("DICOM, largest difference, µm", np.abs(dicom - truths).max(), "at most", 2)]
@@ -66,7 +66,7 @@ def main() -> None:
 
     started = time.process_time()
     for scan in scans * _ROUNDS:
-        scans_in_image(Scan(scan.pixels))
+        scans_in_picture(Scan(scan.pixels))
     check_ms = 1000 * (time.process_time() - started) / len(scans) / _ROUNDS
     report([*targets, ("ms to tell a bare scan from a page", check_ms, "at most", 0.3)])
 

@@ -15,9 +15,10 @@ import numpy as np
 
 import rnfl_ray
 from rnfl_ray.fundus.variation import vary_colour
+from rnfl_ray.oct.lines import draw_lines
 from rnfl_ray.sources.stored import read_bytes
 from tests.photos import left_eye
-from tests.scans import encode
+from tests.scans import decode_scan, distinct_copies, encode
 
 OPTIONS = {"device": "spectralis"}
 
@@ -41,11 +42,22 @@ def large_photos(folder: Path, real: Path | None) -> list[Path]:
     return sorted(folder.iterdir())
 
 
-def linked_cohort(scans: list[Path], folder: Path, count: int) -> Path:
-    """Hard links to the same few files. Each is read and scored; nothing is shared."""
+def circles_with_lines(data: Path, folder: Path) -> list[Path]:
+    """The real circles as the device exports them: PNGs with its lines drawn in."""
     folder.mkdir()
-    for number in range(count):
-        (folder / f"{number}{scans[0].suffix}").hardlink_to(scans[number % len(scans)])
+    for file in (data / "oct-circles").glob("*.vol"):
+        scan = decode_scan(file.read_bytes())
+        drawn = draw_lines(scan.pixels, scan.device_lines)
+        (folder / f"{file.stem}.png").write_bytes(encode(drawn))
+    return sorted(folder.iterdir())
+
+
+def distinct_cohort(files: list[Path], folder: Path, count: int) -> Path:
+    """Copies of a few files. No two have the same content, so that each must be scored."""
+    folder.mkdir()
+    for number, data in enumerate(distinct_copies(files, count)):
+        (folder / f"{number}{files[0].suffix}").write_bytes(data)
+    os.sync()  # Or the run would share its cores with the writing.
     return folder
 
 
@@ -91,9 +103,9 @@ def timed_score(inputs: Path | str, out: Path | str, *options: str) -> Timed:
 
 
 def score_copies(
-    files: list[Path], count: int, work: Path, model: str, on_ray: bool = False
+    files: list[Path], count: int, work: Path, model: str | None = None, on_ray: bool = False
 ) -> Timed:
-    options = ["--model", model, *(["--address", "local"] if on_ray else [])]
+    options = [*(["--model", model] if model else []), *(["--address", "local"] if on_ray else [])]
     with tempfile.TemporaryDirectory(dir=work) as folder:
-        cohort = linked_cohort(files, Path(folder, "cohort"), count)
+        cohort = distinct_cohort(files, Path(folder, "cohort"), count)
         return timed_score(cohort, Path(folder, "out"), *options)

@@ -6,7 +6,9 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,19 @@ from benchmarks.targets import report
 from tests.scans import command
 
 CLIENTS = 32
+
+
+@contextmanager
+def served() -> Iterator[psutil.Popen]:
+    """The process of `rnfl serve`, with the `url` that scores."""
+    with tempfile.TemporaryDirectory() as home:
+        options = {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"RNFL_HOME": home}}
+        with psutil.Popen(command("serve", "--port", 0), **options) as server:
+            try:
+                server.url = server.stdout.readline().split()[-1] + "/v1/score"
+                yield server
+            finally:
+                server.terminate()
 
 
 def client(
@@ -43,27 +58,20 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=60)
     seconds = parser.parse_args().seconds
     with tempfile.TemporaryDirectory() as temporary:
-        os.environ["RNFL_HOME"] = temporary
         scans = simulated_scans(Path(temporary), 20)
         stock_ms = 1000 / stock_recipe.scans_per_second(scans)
         good = [scan.read_bytes() for scan in scans]
         bad = [b"", good[0][:5000], b"not an image"]
-        with psutil.Popen(
-            command("serve", "--port", 0), stdout=subprocess.PIPE, text=True
-        ) as server:
-            try:
-                url = server.stdout.readline().split()[-1] + "/v1/score"
-                alone, memory = client(url, good, 8), []
-                with ThreadPoolExecutor(CLIENTS) as threads:
-                    crowd = [
-                        threads.submit(client, url, bad if n < CLIENTS // 10 else good, seconds)
-                        for n in range(CLIENTS)
-                    ]
-                    for _ in range(4):
-                        time.sleep(seconds / 4)
-                        memory.append(memory_gb(server))
-            finally:
-                server.terminate()
+        with served() as server:
+            alone, memory = client(server.url, good, 8), []
+            with ThreadPoolExecutor(CLIENTS) as threads:
+                crowd = [
+                    threads.submit(client, server.url, bad if n < CLIENTS // 10 else good, seconds)
+                    for n in range(CLIENTS)
+                ]
+                for _ in range(4):
+                    time.sleep(seconds / 4)
+                    memory.append(memory_gb(server))
 
     answers = [answer for finished in crowd for answer in finished.result()]
     codes, times = Counter(a[0] for a in answers), [a[1] for a in answers if a[0] == 200]

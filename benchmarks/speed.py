@@ -22,7 +22,6 @@ import numpy as np
 import pandas as pd
 import requests
 import s3fs
-import torch
 from threadpoolctl import threadpool_limits
 
 import rnfl_ray
@@ -30,8 +29,8 @@ from benchmarks import stock_recipe
 from benchmarks.runs import (
     OPTIONS,
     Timed,
+    distinct_cohort,
     large_photos,
-    linked_cohort,
     score_copies,
     simulated_scans,
     timed_score,
@@ -39,8 +38,8 @@ from benchmarks.runs import (
 from benchmarks.storage import seaweedfs
 from benchmarks.targets import report
 from rnfl_ray.core.geometry import Modality, Stated
-from rnfl_ray.engine.cluster import WORKER_ENVIRONMENT
 from rnfl_ray.engine.models import resolve_model
+from rnfl_ray.engine.tuning import LEAN_PROCESS
 from rnfl_ray.methods.lookup import method_types
 from rnfl_ray.methods.model import load_model, shipped_names
 from rnfl_ray.readers.pictures import decode_reduced
@@ -84,14 +83,14 @@ def each_ms(work: Callable[[bytes], object], files: list[Path]) -> float:
 
 
 def floors(model: str, files: list[Path]) -> Figures:
-    torch.set_num_threads(1)
     steps, options = Steps([load_model(model)]), Stated.parse(**OPTIONS)
     predictor = Predictor(steps.models.values())
     side = 500 if files[0].suffix.lower() in (".jpg", ".jpeg") else None
 
     def networks_ms() -> float:
-        cases = [c for file in files[:DISTINCT] for c in steps.prepare(file, Stated(), options)]
-        return 1000 * seconds(lambda: predictor.predict(cases)) / len(cases)
+        contents = (file.read_bytes() for file in files[:DISTINCT])
+        inputs = [one.inputs for data in contents for one in steps.prepare(data, Stated(), options)]
+        return 1000 * seconds(lambda: predictor.predict(inputs)) / len(inputs)
 
     return {
         "floor: decoding, ms": each_ms(lambda data: decode_reduced(data, side), files),
@@ -100,8 +99,8 @@ def floors(model: str, files: list[Path]) -> Figures:
 
 
 def in_process(model: str, files: list[Path]) -> Figures:
-    """On one core: the two floors, in a process set up as Ray's workers are, and `Scorer.score`."""
-    with patch.dict(os.environ, WORKER_ENVIRONMENT), get_context("spawn").Pool(1) as pool:
+    """The two floors, on one core in a process set up as Ray's workers are, and `Scorer.score`."""
+    with patch.dict(os.environ, LEAN_PROCESS), get_context("spawn").Pool(1) as pool:
         figures = pool.apply(floors, (model, files))
     scorer = rnfl_ray.Scorer(model)
     return figures | {"Python, ms": each_ms(lambda data: scorer.score(data, **OPTIONS), files)}
@@ -122,7 +121,7 @@ def from_other_sources(
 ) -> Figures:
     with tempfile.TemporaryDirectory(dir=work) as temporary:
         folder = Path(temporary)
-        cohort = linked_cohort(files, folder / "cohort", count)
+        cohort = distinct_cohort(files, folder / "cohort", count)
         with zipfile.ZipFile(folder / "cohort.zip", "w") as archive:
             for file in cohort.iterdir():
                 archive.write(file, file.name)
@@ -213,7 +212,6 @@ def main() -> None:
             Modality.FUNDUS: write_cohort(work / "labelled", 20),
         }
         cv2.setNumThreads(1)
-        torch.set_num_threads(1)
         threadpool_limits(1)
 
         for name in asked.methods:

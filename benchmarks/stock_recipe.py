@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,10 +33,11 @@ def preprocess(path: Path) -> np.ndarray:
     steps = np.arange(shadows.ANGLES)
     angles = steps * 180 / shadows.ANGLES
     # No mirror padding, as in the authors' code: it would only make the baseline slower.
-    projections = radon(under_ilm * (1 - simple) ** shadows.GAMMA, angles, circle=False)
+    with warnings.catch_warnings(action="ignore"):  # Of the corners that its default leaves out.
+        projections = radon(under_ilm * (1 - simple) ** shadows.GAMMA, angles)
     projections[:, 0] **= 2
     projections *= np.exp(-shadows.DECAY_PER_ANGLE * steps)
-    sums = iradon(projections, angles, SIZE, filter_name="cosine", circle=False).sum(axis=0)
+    sums = iradon(projections, angles, SIZE, filter_name="cosine").sum(axis=0)
     sums -= median_filter(sums, 13)
     return inpaint_biharmonic(small, (sums > np.percentile(sums, shadows.PERCENTILE)) & under_ilm)
 

@@ -4,16 +4,19 @@ The server is SeaweedFS (`weed`, from conda-forge), since moto would itself fill
 """
 
 import argparse
-import subprocess
+import os
 import tempfile
 import zipfile
 from pathlib import Path
 
 import s3fs
 
-from benchmarks.runs import linked_cohort, simulated_scans, timed_score
+from benchmarks.runs import distinct_cohort, simulated_scans, timed_score
 from benchmarks.targets import report
 from tests.s3 import s3_server
+
+# Enough to start every actor that the large run has.
+_FEW = 200
 
 
 def seaweedfs(folder: Path, port: int) -> list[str]:
@@ -25,33 +28,49 @@ def seaweedfs(folder: Path, port: int) -> list[str]:
     ]
 
 
+def write_inputs(scans: list[Path], work: Path, count: int) -> None:
+    """A folder and a zip of that many scans, on disk and in the bucket, named by their count."""
+    cohort = distinct_cohort(scans, work / str(count), count)
+    with zipfile.ZipFile(work / f"{count}.zip", "w") as archive:
+        for scan in cohort.iterdir():
+            archive.write(scan, scan.name)
+    bucket = s3fs.S3FileSystem()
+    bucket.put(str(cohort), f"bucket/{count}", recursive=True, batch_size=8)
+    bucket.put(f"{cohort}.zip", f"bucket/{count}.zip")
+
+
+def speeds(inputs: str, out: str, count: int) -> tuple[float, float]:
+    """Scans a second over the whole command, and in steady state. `inputs` has {} for the count."""
+    small, large = (timed_score(inputs.format(n), f"{out}-{n}") for n in (_FEW, count))
+    whole, steady = count / large.seconds, large.steady_rate(small)
+    print(f"{inputs.format(count)}: {whole:.1f} a second in all, {steady:.1f} steady", flush=True)
+    return whole, steady
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=6000)
     count = parser.parse_args().scans
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
-        cohort = linked_cohort(simulated_scans(work, 100), work / "cohort", count)
-        with zipfile.ZipFile(work / "cohort.zip", "w") as archive:
-            for scan in cohort.iterdir():
-                archive.write(scan, scan.name)
-
+        scans = simulated_scans(work, 100)
         with s3_server(lambda port: seaweedfs(work / "server", port)) as link:
-            bucket = s3fs.S3FileSystem()
-            bucket.put(str(cohort), "bucket/cohort", recursive=True, batch_size=8)
-            bucket.put(str(work / "cohort.zip"), "bucket/cohort.zip")
-            subprocess.run(["sync"], check=True)
+            for size in (_FEW, count):
+                write_inputs(scans, work, size)
+            os.sync()
             link.delay_s = 0.05
-            disk = timed_score(cohort, work / "out")
-            files = timed_score("s3://bucket/cohort", "s3://bucket/out-files")
+            disk = speeds(f"{work}/{{}}", f"{work}/out", count)
+            files = speeds("s3://bucket/{}", "s3://bucket/out", count)
             link.bytes_fetched = 0
-            zipped = timed_score("s3://bucket/cohort.zip", work / "out-zip")
-            fetched = link.bytes_fetched / (work / "cohort.zip").stat().st_size
+            zipped = speeds("s3://bucket/{}.zip", f"{work}/out-zip", count)
+            fetched = link.bytes_fetched / sum(file.stat().st_size for file in work.glob("*.zip"))
 
     report(
         [
-            ("files on S3 against disk", disk.seconds / files.seconds, "at least", 0.8),
-            ("a zip on S3 against disk", disk.seconds / zipped.seconds, "at least", 0.8),
+            ("files on S3 against disk, whole command", files[0] / disk[0], "at least", 0.8),
+            ("files on S3 against disk, steady", files[1] / disk[1], "at least", 0.8),
+            ("a zip on S3 against disk, whole command", zipped[0] / disk[0], "at least", 0.8),
+            ("a zip on S3 against disk, steady", zipped[1] / disk[1], "at least", 0.8),
             ("bytes fetched for the zip, over its size", fetched, "at most", 1.2),
         ]
     )
