@@ -6,22 +6,24 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from recipes.quick_graph import quick_graph
 from rnfl_ray.methods.model import SHIPPED, load_model, shipped_names
 from rnfl_ray.methods.runtimes.export import export_graph
 
-LARGE_GRAPH_BYTES = 1_000_000
 LARGE_TENSOR_VALUES = 2000
 
 
 def with_shipped_graph(model):
-    """The weights ship twice, so a large graph stores them in half precision."""
-    graph = export_graph(model).graph
-    assert graph, f"{model.name} could not be exported"
-    return model.with_graph(stored_in_half(graph) if len(graph) > LARGE_GRAPH_BYTES else graph)
+    if model.method.name == "boundary-net":
+        return model.with_graph(quick_graph(model))
+    return model.with_graph(stored_in_half(export_graph(model).graph))
 
 
 def stored_in_half(graph):
-    """ONNX Runtime widens the weights again as it loads the graph, and computes in float32."""
+    """The weights ship twice, so a large graph stores them in float16.
+
+    ONNX Runtime widens them again as it loads the graph, and computes in float32.
+    """
     proto = onnx.load_from_string(graph)
     for tensor in proto.graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name

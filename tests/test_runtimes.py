@@ -26,6 +26,7 @@ from rnfl_ray.methods.runtimes.export import export_graph
 from rnfl_ray.methods.runtimes.onnx_runtime import OnnxRuntime
 from rnfl_ray.methods.runtimes.torch_runtime import TorchRuntime
 from rnfl_ray.methods.unet_edt import UnetEdt
+from rnfl_ray.oct.window import UM_PER_ROW
 from tests.models import QUICK, simulated_eyes, trained_without_ray
 
 DIGESTS_IN_0_2_0 = {
@@ -36,6 +37,10 @@ DIGESTS_IN_0_2_0 = {
 
 def on_cpu(model):
     return load_runtime(model, use_gpu=False, threads=1)
+
+
+def thickness_um(predictions):
+    return (predictions["rows"][:, 1] - predictions["rows"][:, 0]).mean(axis=1) * UM_PER_ROW
 
 
 def untrained(method):
@@ -59,9 +64,25 @@ def test_the_shipped_scan_graph_predicts_as_its_weights_do(windows):
     assert isinstance(on_cpu(model), OnnxRuntime)
     found, expected = on_cpu(model)(windows), TorchRuntime(model, use_gpu=False, threads=1)(windows)
     assert found.keys() == expected.keys()
-    assert np.abs(found["rows"] - expected["rows"]).mean() < 0.01
-    assert np.abs(found["spread"] - expected["spread"]).mean() < 0.01
+    assert thickness_um(found) == pytest.approx(thickness_um(expected), abs=0.1)
+    assert found["spread"].mean() == pytest.approx(expected["spread"].mean(), rel=0.05)
     assert np.abs(found["regions"] - expected["regions"]).max() < 0.01
+
+
+def test_rounding_in_the_shipped_scan_graph_moves_no_thickness_far(rng):
+    model = load_model("boundary-net")
+    windows = np.stack([model.method.simulated_example(rng)["image"] for _ in range(24)])
+    exact = thickness_um(TorchRuntime(model, use_gpu=False, threads=1)(windows))
+    moved = np.abs(thickness_um(on_cpu(model)(windows)) - exact)
+    assert moved.mean() < 0.05
+    assert moved.max() < 0.2
+
+
+def test_an_unclear_scan_is_run_again_without_rounding(windows, rng):
+    model = load_model("boundary-net")
+    noisy = (windows // 4 + rng.integers(0, 190, windows.shape)).astype(np.uint8)
+    found, exact = on_cpu(model)(noisy), TorchRuntime(model, use_gpu=False, threads=1)(noisy)
+    assert np.median(np.abs(found["rows"] - exact["rows"])) < 0.002
 
 
 def test_the_shipped_photo_graph_predicts_as_its_weights_do():

@@ -19,15 +19,15 @@ _MOST_MISSING_SHARE = 0.25
 _SURE = 0.95
 
 _END_GAP_UM = 60
-_END_THICKNESS_GAP_UM = 30
+END_THICKNESS_GAP_UM = 30
 _THICKEST_GANGLION_LAYERS_UM = 80
 _UNDER_RNFL_UM = (120, 330)
 
 # Spread past a limit in micrometres and a share of the thickness, whichever is more.
-_MEAN_SPREAD = (4.5, 0.03)
-_LOCAL_SPREAD = (14, 0.1)
+MEAN_SPREAD = (4.5, 0.03)
+LOCAL_SPREAD = (14, 0.1)
 _HOPELESS_SPREAD = (10, 0.15)
-_LOCAL_DEGREES = 20
+LOCAL_DEGREES = 20
 _MOST_MODEL_DISAGREEMENT = 0.3
 
 
@@ -95,9 +95,7 @@ def check_anatomy(surfaces_um: np.ndarray) -> list[Finding]:
         return abs(float(line[0] - line[-1]))
 
     thickness = rnfl - ilm
-    if gap(bruch) > _END_GAP_UM or gap(thickness) > max(
-        _END_THICKNESS_GAP_UM, thickness.mean() / 4
-    ):
+    if gap(bruch) > _END_GAP_UM or gap(thickness) > max(END_THICKNESS_GAP_UM, thickness.mean() / 4):
         message = (
             "The scan's two ends do not meet as a circle's do. Check that it is a whole circle "
             "scan, and that the eye did not move."
@@ -117,9 +115,9 @@ def check_certainty(thickness_um: np.ndarray, spread_um: np.ndarray) -> list[Fin
     if exceeds(spread_um.mean(), thickness_um.mean(), *_HOPELESS_SPREAD):
         message = "The RNFL's boundaries cannot be made out. Scan again, or grade it by hand."
         raise ImageError(Reason.UNCLEAR_LAYERS, message)
-    thickness, spread = local_means([thickness_um, spread_um], _LOCAL_DEGREES)
-    overall = exceeds(spread.mean(), thickness.mean(), *_MEAN_SPREAD)
-    if overall or exceeds(spread, thickness, *_LOCAL_SPREAD):
+    thickness, spread = local_means([thickness_um, spread_um], LOCAL_DEGREES)
+    overall = exceeds(spread.mean(), thickness.mean(), *MEAN_SPREAD)
+    if overall or exceeds(spread, thickness, *LOCAL_SPREAD):
         message = "The RNFL's boundaries are hard to see in this scan. Check the lines."
         return [Finding(Reason.UNCERTAIN_BOUNDARY, message)]
     return []

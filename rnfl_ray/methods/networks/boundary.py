@@ -9,11 +9,11 @@ from torch.nn import functional
 from rnfl_ray.oct.regions import Region
 
 SURFACES = 4
+MEASURED_SURFACES = 2
 _CHANNELS = (16, 32, 48, 64, 80)
 _REGION_LEVEL = 2
 # The ILM and the RNFL's bottom are measured. The other two teach anatomy and serve as checks.
 _SURFACE_WEIGHTS = (0.6, 1.5, 0.4, 0.3)
-_MEASURED_SURFACES = 2
 _PEAK_HALF_WIDTH = 6
 _BLOCK_ROWS = 16
 _TARGET_SIGMA = 0.8
@@ -71,34 +71,41 @@ class BoundaryNetwork(nn.Module):
 def read_out(outputs: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
     """Each surface's row, how far the first two may be off (in rows), and the regions' odds."""
     row_logits, region_logits = outputs
-    # With the columns last, as the convolutions leave them, every step works on whole rows.
-    row_logits = row_logits.float().transpose(2, 3)
-    # Without the clamp, far rows give denormal numbers, which CPUs are slow at.
-    odds = (row_logits - row_logits.amax(2, keepdim=True)).clamp(min=-40).exp()
-    rows = torch.arange(odds.shape[2], device=odds.device)[:, None]
+    odds = row_odds(row_logits)
     # Averaging only around the median keeps a far second guess from dragging the line.
-    median, total = _median_and_total(odds)
-    near = median + rows[: 2 * _PEAK_HALF_WIDTH + 1] - _PEAK_HALF_WIDTH
-    weight = odds.gather(2, near.clamp(0, len(rows) - 1))
-    row = (weight * near).sum(2, keepdim=True) / weight.sum(2, keepdim=True)
-    distance = (rows.float() - row[:, :_MEASURED_SURFACES]).abs()
-    spread = (distance * odds[:, :_MEASURED_SURFACES]).sum(2) / total[:, :_MEASURED_SURFACES, 0]
-    spread = (spread - _SURE_SPREAD).clamp(min=0.02)
+    row = row_near(odds, 0.5)
+    odds, rows = odds[:, :MEASURED_SURFACES], _row_numbers(odds.shape[2], odds)
+    distance = (rows.float() - row[:, :MEASURED_SURFACES]).abs()
+    spread = ((distance * odds).sum(2) / odds.sum(2) - _SURE_SPREAD).clamp(min=0.02)
     return {"rows": row[:, :, 0], "spread": spread, "regions": region_logits.float().softmax(1)}
 
 
-def _median_and_total(odds: Tensor) -> tuple[Tensor, Tensor]:
-    """The median row and the sum of each column of (batch, surface, rows, columns).
+def row_odds(row_logits: Tensor) -> Tensor:
+    """(batch, surface, rows, columns), in proportion to each column's probabilities."""
+    # With the columns last, as the convolutions leave them, every step works on whole rows.
+    row_logits = row_logits.float().transpose(2, 3)
+    # Without the clamp, far rows give denormal numbers, which CPUs are slow at.
+    return (row_logits - row_logits.amax(2, keepdim=True)).clamp(min=-40).exp()
 
-    A running sum of all rows is slow, so this finds the median's block of rows first.
-    """
+
+def row_near(odds: Tensor, share: float) -> Tensor:
+    """Each column's mean row near the row above which that share of its odds lies."""
+    # A running sum of all rows is slow, so this finds the right block of rows first.
     blocks = odds.unflatten(2, (-1, _BLOCK_ROWS)).sum(3)
-    total = blocks.sum(2, keepdim=True)
-    is_above = (blocks.cumsum(2) < total / 2).float()
+    wanted = share * blocks.sum(2, keepdim=True)
+    is_above = (blocks.cumsum(2) < wanted).float()
     first_row = is_above.sum(2, keepdim=True).long() * _BLOCK_ROWS
-    block = odds.gather(2, first_row + torch.arange(_BLOCK_ROWS, device=odds.device)[:, None])
-    missing = total / 2 - (blocks * is_above).sum(2, keepdim=True)
-    return first_row + (block.cumsum(2) < missing).float().sum(2, keepdim=True).long(), total
+    block = odds.gather(2, first_row + _row_numbers(_BLOCK_ROWS, odds))
+    missing = wanted - (blocks * is_above).sum(2, keepdim=True)
+    middle = first_row + (block.cumsum(2) < missing).float().sum(2, keepdim=True).long()
+
+    near = middle + (_row_numbers(2 * _PEAK_HALF_WIDTH + 1, odds) - _PEAK_HALF_WIDTH)
+    weight = odds.gather(2, near.clamp(0, odds.shape[2] - 1))
+    return (weight * near).sum(2, keepdim=True) / weight.sum(2, keepdim=True)
+
+
+def _row_numbers(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, device=like.device)[:, None]
 
 
 def loss(outputs: tuple[Tensor, Tensor], batch: dict[str, Tensor]) -> Tensor:
