@@ -10,36 +10,18 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-import rnfl_ray
+from benchmarks.filled_output import fill_output, write_cohort
+from benchmarks.runs import simulated_scans
 from benchmarks.targets import report
 
-_SCANS = 20
-_ROWS_PER_GROUP = 512
+_SCANS = 200
 
 
 def write_large_output(folder: Path, rows: int) -> None:
-    rnfl_ray.score(rnfl_ray.simulate(folder / "scans", _SCANS, lines="all"), folder / "small")
-    (folder / "large").mkdir()
-    rng = np.random.default_rng(0)
-    for name in ("results.parquet", "profiles.parquet"):
-        table = pq.read_table(folder / "small" / name).sort_by("id")
-        assert len(table) == _SCANS
-        with pq.ParquetWriter(folder / "large" / name, table.schema) as writer:
-            step = _ROWS_PER_GROUP if name.startswith("profiles") else rows
-            for start in range(0, rows, step):
-                numbers = np.arange(start, min(start + step, rows))
-                part = table.take(numbers % _SCANS)
-                part = part.set_column(0, "id", pa.array([f"scan{n}" for n in numbers]))
-                if "device_disagreement_um" in part.column_names:
-                    # The worst cases must lie all over the file, as they would.
-                    place = part.column_names.index("device_disagreement_um")
-                    spread = part[place].to_numpy() + rng.random(len(part))
-                    part = part.set_column(place, part.field(place), pa.array(spread))
-                writer.write_table(part)
+    scans = simulated_scans(folder, _SCANS)
+    # The worst cases lie all over the files, as they would.
+    cohort = write_cohort(folder / "cohort", scans, rows, spacing=rows // _SCANS)
+    fill_output(cohort, folder / "large", scans)
 
 
 def measure(*arguments: object) -> tuple[float, float]:
@@ -58,6 +40,7 @@ def main() -> None:
         write_large_output(Path(folder), parser.parse_args().rows)
         large = Path(folder) / "large"
         seconds, memory = measure("report", large)
+        assert (large / "report/index.html").read_text().count('class="marks"') > 0.9 * _SCANS
         megabytes = (large / "report/index.html").stat().st_size / 2**20
         compare_seconds, _ = measure("compare", large, large)
     report(

@@ -1,88 +1,104 @@
-"""A nightly rerun: time and the driver's memory for a large unchanged cohort and 100 new scans.
+"""A nightly rerun: time and memory for a large unchanged cohort and 100 new scans.
 
-Scoring the cohort would take most of an hour, so its parts are filled with copies of real results.
+It is timed against release 0.2.0 on the same files. With `--tenfold` it is timed against itself
+on ten times as many.
 """
 
 import argparse
 import json
 import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
 import tempfile
-from dataclasses import replace
+from contextlib import chdir
 from pathlib import Path
 
-import rnfl_ray
-from benchmarks.runs import OPTIONS, linked_cohort, simulated_scans, timed_score
+from benchmarks.filled_output import fill_output, write_cohort
+from benchmarks.runs import Timed, simulated_scans, timed_score
 from benchmarks.targets import report
-from rnfl_ray.core.geometry import Stated
-from rnfl_ray.engine.models import resolve_models
-from rnfl_ray.engine.scoring.score import Run
-from rnfl_ray.engine.scoring.workers import Predict, Prepare, plan_blocks
-from rnfl_ray.engine.streaming import block_size
-from rnfl_ray.results.store import Store
-from rnfl_ray.sources.inputs import list_inputs
-from rnfl_ray.steps.chain import Steps
 
-NEW_SCANS = 100
+NEW_SCANS, _REAL_SCANS = 100, 64
+_EARLIER_COMMIT = "35cdfdc"
+_FILL_EARLIER = """import pathlib, sys, benchmarks.rerun as own
+own.fill_output(pathlib.Path(sys.argv[1]), pathlib.Path(sys.argv[2]), int(sys.argv[3]))"""
 
 
-def fill_output(cohort: Path, out: Path, distinct: int) -> None:
-    """Leave `out` as a whole run would, in parts of the usual size."""
-    models, options, store = resolve_models(()), Stated.parse(**OPTIONS), Store(out)
-    images = list_inputs([cohort])
-    run, steps = Run(models, options), Steps(models)
-    tasks = run.tasks(images, set())
-    work = Predict(models)(Prepare(models, options)(tasks[:distinct]))
-    real = [{name: steps.measure(case, name) for name in task.keys} for task, (case,) in work]
-    store.check_writable()
-    for block in plan_blocks(tasks, block_size(len(tasks), 2)):
-        store.write_part(
-            [
-                replace(result, row=result.row | {"result_key": task.keys[name]})
-                for task in block
-                for name, result in real[task.number % distinct].items()
-            ]
-        )
-    store.assemble(run.listing(images), set())
-
-
-def rerun(scans: list[Path], work: Path, count: int) -> tuple[float, float]:
-    """Seconds, and the driver's peak resident memory in GB."""
-    cohort, out = linked_cohort(scans, work / "cohort", count), work / "out"
-    filler = multiprocessing.get_context("spawn").Process(
-        target=fill_output, args=(cohort, out, len(scans))
-    )
-    filler.start()
-    filler.join()
-    rnfl_ray.simulate(work / "night", NEW_SCANS, lines="all", seed=count)
-    (work / "night/scans").rename(cohort / "new")
-
+def rerun(cohort: Path, out: Path, new: list[Path], count: int) -> Timed:
+    (cohort / "new").mkdir()
+    for scan in new:
+        shutil.copy(scan, cohort / "new")
+    os.sync()  # Or the run would wait for the disk to take what filling has written.
     timed = timed_score(cohort, out)
-    seconds, peak = timed.seconds, timed.gb
     run = json.loads((out / "run.json").read_text())
     assert (run["scored"], run["reused"]) == (NEW_SCANS, count), run
     profiles = (out / "profiles.parquet").stat().st_size / 1e9
-    print(f"{count} unchanged: {seconds:.1f} s, {peak:.2f} GB; {profiles:.1f} GB of profiles")
-    return seconds, peak
+    print(
+        f"{count} unchanged: {timed.seconds:.1f} s, {timed.gb:.2f} GB; {profiles:.1f} GB of profiles"
+    )
+    shutil.rmtree(cohort / "new")
+    shutil.rmtree(out)
+    return timed
+
+
+def rerun_now(cohort: Path, scans: list[Path], count: int, thinning: int) -> Timed:
+    out = cohort.with_name("out")
+    filler = multiprocessing.get_context("spawn").Process(
+        target=fill_output, args=(cohort, out, scans[:_REAL_SCANS], thinning)
+    )
+    filler.start()
+    filler.join()
+    return rerun(cohort, out, scans[_REAL_SCANS:], count)
+
+
+def rerun_earlier(cohort: Path, scans: list[Path], count: int) -> Timed:
+    """The earlier release fills its output with its own benchmark's code."""
+    out, source = cohort.with_name("out"), cohort.with_name("earlier")
+    archive = cohort.with_name("earlier.tar")
+    subprocess.run(["git", "archive", "-o", archive, _EARLIER_COMMIT], check=True)
+    shutil.unpack_archive(archive, source, filter="data")
+    with chdir(source):  # `python -m` and `python -c` then import that release.
+        subprocess.run([sys.executable, "-m", "compileall", "-q", "rnfl_ray"], check=True)
+        subprocess.run(
+            [sys.executable, "-c", _FILL_EARLIER, cohort, out, str(_REAL_SCANS)], check=True
+        )
+        return rerun(cohort, out, scans[_REAL_SCANS:], count)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scans", type=int, default=200_000, help="the small run has a tenth")
-    count = parser.parse_args().scans
-    figures = []
-    for size in (count // 10, count):
-        with tempfile.TemporaryDirectory() as work:
-            figures.append(rerun(simulated_scans(Path(work), 64), Path(work), size))
-    (small_s, small_gb), (seconds, gb) = figures
-    scale = max(count / 200_000, 1)
-    report(
-        [
-            ("seconds", seconds, "at most", 60 * scale),
-            ("the driver's memory, GB", gb, "at most", 1.5 * scale),
-            ("time at ten times the scans, ratio", seconds / small_s, "at most", 10),
-            ("memory at ten times the scans, ratio", gb / small_gb, "at most", 10),
-        ]
+    parser.add_argument("--scans", type=int, default=200_000)
+    parser.add_argument("--tenfold", action="store_true")
+    parser.add_argument(
+        "--thinning",
+        type=int,
+        default=1,
+        help="with --tenfold, keep one in so many columns of each profile: "
+        "2,000,000 whole ones need 100 GB of disk",
     )
+    options = parser.parse_args()
+    count, thinning = options.scans, options.thinning if options.tenfold else 1
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        scans = simulated_scans(work, _REAL_SCANS + NEW_SCANS)
+        cohort = write_cohort(work / "cohort", scans[:_REAL_SCANS], count)
+        now = rerun_now(cohort, scans, count, thinning)
+        targets = [("memory, GB", now.gb, "at most", 1.5)]
+        if options.tenfold:
+            cohort = write_cohort(work / "tenfold", scans[:_REAL_SCANS], 10 * count)
+            large = rerun_now(cohort, scans, 10 * count, thinning)
+            targets += [
+                ("time at ten times the scans, ratio", large.seconds / now.seconds, "at most", 10),
+                ("memory at ten times the scans, GB", large.gb, "at most", 2),
+            ]
+        else:
+            earlier = rerun_earlier(cohort, scans, count)
+            targets += [
+                ("seconds", now.seconds, "at most", 60),
+                ("time, as a share of 0.2.0's", now.seconds / earlier.seconds, "at most", 0.5),
+            ]
+    report(targets)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,12 @@ import rnfl_ray
 from rnfl_ray import UsageError
 from rnfl_ray.cli.commands import app
 from rnfl_ray.results import erasing
+from rnfl_ray.results.decisions import plain_rows
 from rnfl_ray.results.store import Store
 from tests.outputs import (
     checksum,
     decide,
+    decisions_file,
     files_holding,
     manifest,
     score,
@@ -96,6 +98,13 @@ def test_the_next_command_finishes_a_forget_that_was_killed(out, site, step, mon
     only_the_other_is_left(out)
 
 
+def test_an_older_file_of_decisions_does_not_bring_the_subject_back(out, site, tmp_path):
+    rows = plain_rows(Store(out).results())[:2]
+    rnfl_ray.forget(out, subject="WITHDRAWN")
+    Store(out).refresh([decisions_file(tmp_path / "older.json", rows, "excluded")])
+    only_the_other_is_left(out)
+
+
 def test_the_command_asks_first(out, site, monkeypatch):
     def command(*options, answer=None):
         return CliRunner().invoke(
@@ -156,6 +165,7 @@ def test_subjects_from_headers_and_from_a_killed_run_are_found(out, tmp_path):
     rnfl_ray.forget(out, subject="WITHDRAWN")
     assert files_holding(out, *NEEDLES) == []
     assert table(out) == []
+    assert rnfl_ray.write_report(out).shown == 0
 
 
 @pytest.mark.usefixtures("without_ray")

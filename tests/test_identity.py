@@ -152,6 +152,20 @@ def test_a_mistyped_path_leaves_no_row_once_it_is_corrected(out, site):
     assert table(out, "id", "status") == [("P1", "ok")]
 
 
+@pytest.mark.parametrize("with_folder", [False, True])
+def test_a_manifest_with_outdated_paths_takes_no_id_from_a_measured_row(out, site, with_folder):
+    file = listed(site)
+    score(out, file)
+    score(out, renamed := site.rename(site.with_name("renamed")))
+    outcome = score(out, file, *[renamed] * with_folder)
+    assert outcome.counts["error", "missing_file"] == 2
+    measured = [row for row in table(out, "id", "status", "file_present") if row[1] == "ok"]
+    assert measured == [("P1", "ok", True), ("P2", "ok", True)]
+    renamed.rename(site)
+    score(out, file)
+    assert table(out, "id", "status") == [("P1", "ok"), ("P2", "ok")]
+
+
 def test_a_file_that_goes_keeps_its_measured_row_and_may_come_back(out, site):
     file = listed(site)
     score(out, file)

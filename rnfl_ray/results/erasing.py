@@ -78,6 +78,7 @@ def _erase_entries(records: Records, traces: Traces) -> None:
         )
         if entry.number not in traces.entries and (earlier, rows) != (entry.earlier, entry.rows):
             changed.append(replace(entry, earlier=earlier, rows=rows))
+    records.ledger.has_forgotten = True
     records.ledger.save(changed, traces.entries, records.check_held)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -32,7 +32,7 @@ def stated_from(text: str) -> Stated:
     """The inverse of `stated_text`."""
     facts = json.loads(text)
     from_path = tuple(facts.pop("from_path", ()))
-    return Stated(**asdict(Stated.parse(**facts)) | {"from_path": from_path})
+    return replace(Stated.parse(**facts), from_path=from_path)
 
 
 @dataclass(frozen=True)

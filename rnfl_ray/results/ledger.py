@@ -30,6 +30,8 @@ class Ledger:
         self.revision, self.next_number = 0, 0
         self.declared: dict[str, Column] = {}
         """The columns that the methods of all runs so far have declared."""
+        self.has_forgotten = False
+        """Whether anything has ever been erased from this output."""
         self._use([])
 
     def load(self) -> None:
@@ -37,6 +39,7 @@ class Ledger:
         file = self._database.open(location)
         facts = facts_of(checked_parquet(file, location, _VERSION))
         self.revision, self.next_number = facts["revision"], facts["next_number"]
+        self.has_forgotten = facts["has_forgotten"]
         self.declared = {
             name: Column(name, float if is_number else str, meaning)
             for name, is_number, meaning in facts["declared"]
@@ -69,6 +72,7 @@ class Ledger:
             _VERSION,
             revision=self.revision,
             next_number=self.next_number,
+            has_forgotten=self.has_forgotten,
             declared=[(c.name, c.type is float, c.meaning) for c in self.declared.values()],
         )
         saved = self._database.scratch_file()

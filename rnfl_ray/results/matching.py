@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from operator import attrgetter
 from typing import Any
 
@@ -52,13 +52,11 @@ def match(
     pairs.add(attrgetter("path", "own_id"))
     pairs.add(attrgetter("path"), allowed=lambda new, old: new.checksum != old.checksum)
 
-    # A manifest has moved, and still lists a file that had gone before.
-    missing = {s.id for s in pairs.waiting if s.manifest and s.file.exists is False}
-    listed = [entry for entry in pairs.free() if entry.manifest and entry.id in missing]
+    # A manifest still lists a file under a path that it has left, or that cannot be reached.
     pairs.add(
         attrgetter("id"),
-        whereabouts.departed(listed, sighted),
-        lambda new, old: new.file.exists is False and is_same_listing(new, old),
+        [entry for entry in pairs.free() if entry.manifest],
+        lambda new, old: bool(new.manifest) and not new.file.exists and is_same_listing(new, old),
     )
     return pairs.found
 
@@ -125,4 +123,4 @@ def _filled_facts(first: Stated, second: Stated) -> Stated:
         return second
     own = asdict(first)
     inherited = [name for name in second.from_path if own.get(name) is None]
-    return Stated(**_filled(own, asdict(second)) | {"from_path": (*first.from_path, *inherited)})
+    return replace(Stated(**_filled(own, asdict(second))), from_path=(*first.from_path, *inherited))

@@ -12,12 +12,12 @@ from functools import lru_cache
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.core.schema import RESULT_COLUMNS, REVIEW_COLUMNS, TABLE_COLUMNS, Row
+from rnfl_ray.core.schema import RESULT_COLUMNS, REVIEW_COLUMNS, TABLE_COLUMNS, Row, new_result
 from rnfl_ray.results.decisions import read_decisions
 from rnfl_ray.results.entries import Entry, TableRow
 from rnfl_ray.results.folder import CSV, INDEX, PROFILES, REPLACED, RESULTS, Folder
 from rnfl_ray.results.parquet import DamagedFileError, facts_of, in_chunks, open_parquet
-from rnfl_ray.results.part_writer import PartWriter
+from rnfl_ray.results.part_writer import PartWriter, stored_row
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.tables import FORMAT_VERSION, FORMULA_START
 from rnfl_ray.sources.ranges import open_retried
@@ -96,8 +96,9 @@ def _csv_rows(folder: Folder) -> Iterator[Row]:
         text = io.TextIOWrapper(file, "utf-8", newline="")
         try:
             for row in csv.DictReader(text, quoting=csv.QUOTE_NONNUMERIC):
-                yield {str(value(name)): value(cell) for name, cell in row.items()}
-        except (ValueError, AttributeError, csv.Error):
+                cells = {str(value(name)): value(cell) for name, cell in row.items()}
+                yield cells | {name: cells[name] for name in _NEEDED}
+        except (ValueError, KeyError, AttributeError, csv.Error):
             raise UsageError(
                 f"{folder}/{RESULTS} is lost or damaged, and {CSV} cannot stand in for it. "
                 "Restore it, or remove both and score all of their inputs again."
@@ -135,8 +136,12 @@ def _restore_parts(folder: Folder, result_keys: set[str]) -> None:
     """Tables that were copied without their parts still hold all that those had."""
     with open_parquet(folder.path(RESULTS), FORMAT_VERSION) as parquet:
         rows = (row for chunk in in_chunks(parquet) for row in chunk.to_pylist())
-        keyed = (row | {"result_key": row.get("result_key") or row["id"]} for row in rows)
-        lost = {(r["id"], r.get("model")): r for r in keyed if r["result_key"] in result_keys}
+        of_methods = facts_of(parquet).get("method_columns", [])
+        lost = {
+            (row["id"], row.get("model")): _as_stored(row, of_methods) | {"result_key": key}
+            for row in rows
+            if (key := row.get("result_key") or row["id"]) in result_keys
+        }
     waiting: dict[str, list[Row]] = defaultdict(list)
     for row in lost.values():
         waiting[row["result_key"]].append(row)
@@ -151,6 +156,11 @@ def _restore_parts(folder: Folder, result_keys: set[str]) -> None:
             PartWriter(folder).write_rows(complete)
             complete = []
     PartWriter(folder).write_rows(complete + [row for rows in waiting.values() for row in rows])
+
+
+def _as_stored(row: Row, of_methods: list[str]) -> Row:
+    measured = [*(column.name for column in RESULT_COLUMNS), *of_methods]
+    return stored_row(new_result({name: row.get(name) for name in measured}))
 
 
 def _profiles(folder: Folder) -> Iterator[Row]:

@@ -38,7 +38,7 @@ def give_ids(asking: list[Entry], others: Iterable[Entry]) -> Naming:
     for entry in (entry for entry in asking if entry.own_id):
         holder = holders.get(entry.id)
         # Two DataFrames are two manifests, though they go by one name.
-        if holder and holder.manifest == entry.manifest != data_frames:
+        if holder and entry.checksum and holder.manifest == entry.manifest != data_frames:
             displaced.append(holders.pop(entry.id))
         naming.refused += entry.id in holders
         give(entry, entry.id)

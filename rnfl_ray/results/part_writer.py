@@ -62,6 +62,8 @@ class PartWriter:
 
     def write_rows(self, rows: Sequence[Row]) -> None:
         """All the rows of a result key must be written together."""
+        if not rows:
+            return
         with self.folder.writing():
             write_part(self.folder, new_name("part"), table_of(rows, PART_SCHEMA))
 

@@ -1,5 +1,6 @@
 """Find results in an output's parts, which hold every result ever computed for it."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
@@ -33,6 +34,8 @@ INDEX_SCHEMA = versioned(
     [*_STORED, pa.field("part_file", pa.string()), pa.field("part_row", pa.int64())], PARTS_VERSION
 )
 _MOST_INDEX_FILES = 24
+# A cohort has few different values of these, so its results share one copy of each.
+_REPETITIVE = ("model", "status", "reason", "eye", "part_file")
 # These can pass without the file changing, so a rerun tries again.
 _RETRIED = {
     Reason.MISSING_FILE,
@@ -121,6 +124,7 @@ class Parts:
             WHERE result_key IN (FROM wanted) AND part_file IN (FROM parts)
             ORDER BY part_file, part_row"""
         ):
+            row |= {name: sys.intern(row[name]) for name in _REPETITIVE if row[name]}
             # Two copies of a file can be in one part, and then each of its images is there twice.
             tries[row["result_key"], row["part_file"]].setdefault(row["part"], StoredResult(**row))
         best: dict[str, list[StoredResult]] = {}

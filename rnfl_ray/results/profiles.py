@@ -27,6 +27,7 @@ from rnfl_ray.results.parquet import (
 )
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.tables import FORMAT_VERSION
+from rnfl_ray.sources.files import is_local, locate
 from rnfl_ray.sources.ranges import open_retried
 from rnfl_ray.sources.requests import overlapped
 
@@ -89,14 +90,20 @@ class ProfilesFile:
                 return parquet.metadata, facts["revision"]
         return None, -1
 
-    def _kept_bytes(self) -> Iterator[bytes]:
+    def _kept_bytes(self) -> Iterator[memoryview]:
+        """The earlier file's row groups. Each piece is valid only until the next is asked for."""
         if self._kept is None:
             return
-        with read_errors(self._location), open_retried(self._location) as earlier:
+        files, path = locate(self._location)
+        buffer = memoryview(bytearray(_BYTES_AT_ONCE))
+        with (
+            read_errors(self._location),
+            open(path, "rb") if is_local(files) else open_retried(self._location) as earlier,
+        ):
             # A file ends with its footer, the footer's length in four bytes, and the magic bytes.
             end = earlier.seek(0, io.SEEK_END) - self._kept.serialized_size - 2 * _MAGIC_BYTES
             for start in range(earlier.seek(_MAGIC_BYTES), end, _BYTES_AT_ONCE):
-                yield earlier.read(min(_BYTES_AT_ONCE, end - start))
+                yield buffer[: earlier.readinto(buffer[: end - start])]
 
     def _by_part(self) -> Iterator[pa.Table]:
         start = 0

@@ -2,8 +2,9 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
@@ -13,7 +14,7 @@ from rnfl_ray.results.keys import Settings, digest, result_key, stated_text
 from rnfl_ray.results.matching import description, match
 from rnfl_ray.results.naming import WITHOUT_COUNTER
 from rnfl_ray.results.outcome import Outcome, Tally
-from rnfl_ray.results.parts import is_final
+from rnfl_ray.results.parts import StoredResult, is_final
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.rewriting import rewrite_tables
 from rnfl_ray.results.sightings import Sighting, checksums, file_key
@@ -25,6 +26,7 @@ from rnfl_ray.sources.inputs import Input
 from rnfl_ray.sources.names import shown
 
 _BY_FOLDER, _BY_MANIFEST = 1, 2
+_SIGHTINGS_AT_ONCE = 50_000
 
 
 class Run:
@@ -65,13 +67,11 @@ class Run:
             read = records.parts.checksums(sighting.file_key for sighting in self._scored)
             for sighting in self._scored:
                 sighting.checksum = read.get(sighting.file_key)
-            results = records.parts.results(k for s in self._sightings for k in self._keys(s))
             entries = self._related_entries(records)
             pairs = self._match(entries)
 
             update = Update(records, self._settings, self._whereabouts, self._unchanged)
-            for sighting in self._sightings:
-                found = [results.get(key) for key in self._keys(sighting)]
+            for sighting, found in self._with_results(records):
                 update.add(sighting, pairs.get(sighting), found)
             folders = {*self._locations, *map(searched_folder, self._locations)}
             update.save(self._sightings, entries, folders)
@@ -84,7 +84,9 @@ class Run:
         settled = _settled_entries(records)
         self._unchanged = bytearray(records.ledger.next_number)
         settings = digest(*sorted(self._recipes(Stated()).values()))
-        shown_once, listed_ids = lru_cache(maxsize=16)(shown), set()
+        shown_once = lru_cache(maxsize=16)(shown)
+        # Hashes take less memory than the ids and the paths of a large manifest would.
+        listed_ids, listed_paths = set(), set()
         for image in inputs:
             self.files += 1
             file, path, manifest = image.file, image.file.key, None
@@ -97,6 +99,7 @@ class Run:
                         "Give each row its own id."
                     )
                 listed_ids.add(listed_id)
+                listed_paths.add(hash(path))
             listed_as = None
             if file.stamp and not file.failure:
                 listed_as = digest(path, file.stamp, settings, _said_of(image, manifest))
@@ -108,6 +111,15 @@ class Run:
             key = file_key(file) if file.stamp else uuid.uuid4().hex
             said = (manifest, image.extra, image.stated, image.doubt)
             self._sightings.append(Sighting(file, image.id, path, own_id, *said, key, listed_as))
+        # A file that a manifest lists is not taken a second time from its folder.
+        self._keep_only(
+            lambda sighting: bool(sighting.manifest) or hash(sighting.path) not in listed_paths
+        )
+
+    def _keep_only(self, is_kept: Callable[[Sighting], bool]) -> None:
+        self.files -= len(self._sightings)
+        self._sightings = list(filter(is_kept, self._sightings))
+        self.files += len(self._sightings)
 
     def _drop_repeats(self, entries: list[Entry]) -> None:
         """A file that is reached twice is one image, unless two manifest rows differ about it."""
@@ -128,8 +140,7 @@ class Run:
             if not is_repeat:
                 others.append(sighting)
                 kept.add(sighting)
-        self.files -= len(self._sightings) - len(kept)
-        self._sightings = [sighting for sighting in self._sightings if sighting in kept]
+        self._keep_only(kept.__contains__)
         # A manifest says more than a folder, so its row takes the entry over.
         for entry in entries:
             if self._found_by(entry) == _BY_FOLDER and at_path.get(entry.path):
@@ -168,25 +179,27 @@ class Run:
         return match(self._sightings, free, self._whereabouts)
 
     def _tasks(self, records: Records) -> list[Task]:
-        keys = (key for sighting in self._sightings for key in self._keys(sighting))
-        finished = records.parts.results(keys)
         tasks: list[Task] = []
-        for sighting in self._sightings:
-            content, recipes = (
-                sighting.checksum or sighting.file_key,
-                self._recipes(sighting.stated),
-            )
-            lacking = {
-                model: recipe
-                for model, recipe in recipes.items()
-                if not finished or not is_final(finished.get(result_key(content, recipe)))
-            }
+        for sighting, found in self._with_results(records):
+            recipes = zip(self._recipes(sighting.stated).items(), found, strict=True)
+            lacking = dict(recipe for recipe, results in recipes if not is_final(results))
             if lacking:
                 work = (sighting.file, sighting.stated, tuple(lacking), tuple(lacking.values()))
                 names = (sighting.file_key, sighting.id, sighting.subject)
                 tasks.append(Task(len(tasks), *work, *names))
                 self._scored.append(sighting)
         return tasks
+
+    def _with_results(
+        self, records: Records
+    ) -> Iterator[tuple[Sighting, list[list[StoredResult] | None]]]:
+        """Each sighting with what the parts have of it, for each of the run's models."""
+        for start in range(0, len(self._sightings), _SIGHTINGS_AT_ONCE):
+            sightings = self._sightings[start : start + _SIGHTINGS_AT_ONCE]
+            keys = list(map(self._keys, sightings))
+            results = records.parts.results(chain.from_iterable(keys))
+            for sighting, own in zip(sightings, keys, strict=True):
+                yield sighting, list(map(results.get, own))
 
     def _keys(self, sighting: Sighting) -> list[str]:
         content = sighting.checksum or sighting.file_key

@@ -15,7 +15,7 @@ from rnfl_ray.core.redaction import without_secrets
 from rnfl_ray.core.schema import REVIEW_COLUMNS, STANDING_COLUMNS, Row, data_dictionary
 from rnfl_ray.results import folder as names
 from rnfl_ray.results.database import Database
-from rnfl_ray.results.decisions import read_decision_file, read_decisions
+from rnfl_ray.results.decisions import as_decision_file, read_decision_file, read_decisions
 from rnfl_ray.results.erasing import finish_erasing
 from rnfl_ray.results.folder import CSV, LEDGER, PARTS, PROFILES, RESULTS, Folder
 from rnfl_ray.results.lease import lease
@@ -127,6 +127,8 @@ class Store(Folder):
         try:
             return self._read_results()
         except DamagedFileError:
+            if not self.has(PARTS):
+                raise
             with self.locked() as records:
                 rewrite_tables(records)
             return self._read_results()
@@ -165,10 +167,13 @@ class Store(Folder):
     def _checked_decisions(self, file: Location, records: Records) -> bytes:
         data, decisions = read_decision_file(file)
         records.database.add_texts("decided", (decision.checksum for decision in decisions))
-        query = "SELECT true FROM stored WHERE checksum IN (FROM decided) LIMIT 1"
-        if decisions and not records.database.values(query):
+        query = "SELECT DISTINCT checksum FROM stored WHERE checksum IN (FROM decided)"
+        known = set(records.database.values(query))
+        if decisions and not known:
             message = f"{file} is about none of the images in {self}. Check the folder."
             raise UsageError(without_secrets(message))
+        if records.ledger.has_forgotten:  # An older file must not bring a subject back.
+            return as_decision_file([made for made in decisions if made.checksum in known])
         return data
 
     def _read_results(self) -> pd.DataFrame:

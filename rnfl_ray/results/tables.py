@@ -1,5 +1,6 @@
 """Write result rows as Parquet, and as CSV for spreadsheets."""
 
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -41,6 +42,10 @@ def _safe_for_spreadsheets(table: pa.Table) -> pa.Table:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
 
     def defuse(text: Any) -> Any:
+        # Few columns have such text, and looking at first characters is much quicker.
+        starts = "".join(pc.utf8_slice_codeunits(text, 0, 1).unique().drop_null().to_pylist())
+        if not re.search(rf"\s|{FORMULA_START}", starts):
+            return text
         return pc.replace_substring_regex(text, f"^({FORMULA_START})", r"'\1")
 
     columns = [defuse(c) if pa.types.is_string(c.type) else c for c in table.columns]

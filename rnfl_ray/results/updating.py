@@ -61,7 +61,11 @@ class Update:
             self._before[entry.number] = entry
         if entry and entry.checksum and not sighting.checksum and not is_done:
             # Storage that fails, or a drive that is not mounted, takes no measurement away.
-            present = entry.present if sighting.file.exists is None else sighting.file.exists
+            present = entry.present
+            if sighting.path != entry.path:
+                present = present and not self._whereabouts.gone([entry.path])
+            elif sighting.file.exists is not None:
+                present = sighting.file.exists
             self._after[entry.number] = replace(
                 _described_anew(sighting, entry), present=present, listed_as=None
             )
@@ -119,8 +123,11 @@ class Update:
             ledger.save(changed, removed, self._records.check_held)
 
     def _ask_for_id(self, sighting: Sighting, entry: Entry | None) -> None:
-        if not entry or sighting.own_id not in (None, entry.own_id, entry.id):
-            self._asking_for_id.append(entry.number if entry else next(reversed(self._after)))
+        if not entry:
+            self._asking_for_id.append(next(reversed(self._after)))
+        # A file that could not be read has not yet had its chance of the id in its manifest.
+        elif sighting.own_id not in (None, entry.id, entry.checksum and entry.own_id):
+            self._asking_for_id.append(entry.number)
 
     def _with_earlier_rows(self, rows: list[TableRow], entry: Entry) -> list[TableRow]:
         """The rows of models that this run did not use stay, and so does a row that is the same."""
@@ -159,13 +166,12 @@ class Update:
         sighted = {sighting.path: sighting for sighting in sightings}
         gone = self._whereabouts.gone(e.path for e in unlisted if e.path not in sighted)
         unread = [entry for entry in unlisted if not entry.checksum]
-        gone_manifests = self._whereabouts.gone(entry.manifest for entry in unread)
+        superseded = folders | self._whereabouts.gone(entry.manifest for entry in unread)
         listed_ids = {sighting.id for sighting in sightings if sighting.manifest}
         removed = {
             entry.number
             for entry in unread
-            if entry.manifest in folders
-            or (entry.manifest in gone_manifests and entry.id in listed_ids)
+            if (entry.id in listed_ids and entry.manifest in superseded)
             or (entry.path in sighted and sighted[entry.path].checksum)
             or (is_archive(entry.path) and not entry.manifest and entry not in related)
         }

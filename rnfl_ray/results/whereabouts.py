@@ -25,7 +25,7 @@ class Whereabouts:
     def gone(self, paths: Iterable[str | None]) -> set[str]:
         """Those that are certainly not there. Storage that cannot answer proves nothing."""
         asked = {path for path in paths if path}
-        self._exists |= existing(asked - self._exists.keys(), self._memory)
+        self._exists |= existing([path for path in asked if path not in self._exists], self._memory)
         return {path for path in asked if self._exists[path] is False}
 
     def departed(self, entries: Collection[Entry], sighted: dict[str, Sighting]) -> list[Entry]:

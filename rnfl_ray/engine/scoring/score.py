@@ -117,7 +117,11 @@ def score(
             gpus=gpus,
             progress=progress,
         )
-    files = {"scored": len(tasks), "reused": run.files - len(tasks), "skipped": lister.clutter}
+    files: dict[str, Any] = {
+        "scored": len(tasks),
+        "reused": run.files - len(tasks),
+        "skipped": lister.clutter,
+    }
     del tasks
     outcome = run.finish()
 
