@@ -34,9 +34,8 @@ def rerun(cohort: Path, out: Path, new: list[Path], count: int) -> Timed:
     run = json.loads((out / "run.json").read_text())
     assert (run["scored"], run["reused"]) == (NEW_SCANS, count), run
     profiles = (out / "profiles.parquet").stat().st_size / 1e9
-    print(
-        f"{count} unchanged: {timed.seconds:.1f} s, {timed.gb:.2f} GB; {profiles:.1f} GB of profiles"
-    )
+    figures = f"{timed.seconds:.1f} s, {timed.gb:.2f} GB; {profiles:.1f} GB of profiles"
+    print(f"{count} unchanged: {figures}")
     shutil.rmtree(cohort / "new")
     shutil.rmtree(out)
     return timed

@@ -104,6 +104,14 @@ def test_rows_without_a_result_are_counted(tmp_path):
     assert plots == {"bland_altman", "scatter", "violin", "qq"}
 
 
+def test_a_methods_own_column_meets_its_label_and_a_copy_counts_once(tmp_path):
+    rows = [{"status": "ok", "checksum": checksum, "ratio": 0.5} for checksum in "aabb"]
+    labels = [{}, {"true_ratio": 0.25}, {"true_ratio": 0.75}, {"true_ratio": 0.75}]
+    figures = rnfl_ray.evaluate(store_with(tmp_path, rows, labels))["models"]["m"]
+    ratio = figures["columns"]["ratio"]["all"]
+    assert (figures["rows"], ratio["n"], ratio["mae"]["value"]) == (2, 2, 0.25)
+
+
 def test_results_without_labels_are_refused(tmp_path):
     with pytest.raises(rnfl_ray.UsageError, match="no labels"):
         rnfl_ray.evaluate(store_with(tmp_path, [{"status": "ok"}], [{}]))

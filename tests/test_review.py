@@ -156,6 +156,19 @@ def test_no_picture_is_drawn_of_a_file_that_changed_or_went(run, tmp_path, healt
     assert "has changed since it was scored" in html
 
 
+def test_a_copy_is_not_listed_and_gives_the_picture_once_the_original_has_gone(tmp_path, healthy):
+    (scans := tmp_path / "in").mkdir()
+    for name in ("a.vol", "b.vol"):
+        (scans / name).write_bytes(disputed(healthy, 15))
+    rnfl_ray.score(scans, tmp_path / "out")
+    (scans / "a.vol").unlink()
+    rnfl_ray.score(scans, tmp_path / "out")
+    written = rnfl_ray.write_report(tmp_path / "out")
+    html = Path(written.path).read_text()
+    assert (written.waiting, html.count('class="marks"')) == (1, 1)
+    assert "not counting 1 duplicate" in html
+
+
 def test_each_eye_of_a_page_in_an_archive_is_drawn(tmp_path, healthy, rng):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/page.png").write_bytes(encode(draw_page(rng, [healthy.pixels] * 2, zoom=0.6)))

@@ -119,6 +119,13 @@ def test_other_folders_and_models_add_rows_and_a_moved_folder_does_not(tmp_path)
     assert len(pd.read_parquet(out / "profiles.parquet")) == 3
 
 
+def test_a_data_frame_is_a_manifest_and_model_names_the_models(tmp_path):
+    scans = folder_of(tmp_path / "scans", a=1)
+    listed = pd.DataFrame({"path": [scans / "a.vol"], "id": ["P1"], "subject": ["S1"]})
+    results = rnfl_ray.score(listed, tmp_path / "out", model="boundary-net").results
+    assert results[["id", "subject", "usable"]].values.tolist() == [["P1", "S1", True]]
+
+
 def test_urls_work_as_paths_do(cohort, tmp_path):
     scan = next((cohort.parent / "scans").iterdir())
     results = rnfl_ray.score(scan.as_uri(), tmp_path.as_uri(), device="spectralis").results

@@ -34,7 +34,9 @@ WITH candidates AS (
 SELECT entry, rank, nullif(first, own) AS duplicate_of, nullif(contested, '') AS contested
 FROM compared
 """
-_REMEDY = ". `duplicate_of` links the rows. Correct the manifest or the path that is wrong."
+_REMEDY = (
+    ". The column duplicate_of links the rows. Correct the manifest or the path that is wrong."
+)
 _STATUS = """CASE WHEN stored.status = 'ok' AND coalesce(doubt_reason, contested) NOTNULL
     THEN 'review' ELSE stored.status END"""
 # Every other result column is as the parts have it.

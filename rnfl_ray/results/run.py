@@ -4,7 +4,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
@@ -51,8 +51,10 @@ class Run:
     def plan(self, inputs: Iterable[Input], locations: Iterable[str]) -> list[Task]:
         """`locations` are the folders, patterns and manifests that the inputs are listed from."""
         self._locations = set(locations)
+        remaining = iter(inputs)
+        first = list(islice(remaining, 1))  # A mistyped input fails before the output is opened.
         with self._store.snapshot() as records:
-            self._sight(inputs, records)
+            self._sight(chain(first, remaining), records)
             self._store.check_writable()
             entries = self._related_entries(records)
             self._drop_repeats(entries)

@@ -56,7 +56,7 @@ def write_report(
     store.refresh([decisions] if isinstance(decisions, str | os.PathLike) else decisions)
     results = _read_results(store)
     summary = summarise(results)
-    rows = review.plain_rows(worst_first(results, limit, everything))
+    rows = review.plain_rows(_with_present_paths(worst_first(results, limit, everything), results))
     cases = [
         {"row": row, "panel": panel, "seen": review.what_is_seen(row)}
         for row, panel in zip(rows, panels(rows, store, progress), strict=True)
@@ -89,6 +89,15 @@ def _read_results(store: Store) -> pd.DataFrame:
     wanted = [*(column.name for column in TABLE_COLUMNS), "subject", "device"]
     # A copy is in few blocks. Otherwise pandas warns of each column that is added.
     return store.results().reindex(columns=wanted).copy()
+
+
+def _with_present_paths(rows: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """A case whose file has gone is drawn from a copy of it, if the table has one."""
+    copies = results[results.file_present & results.duplicate_of.notna()]
+    paths = dict(zip(copies.checksum, copies.path, strict=True))
+    return rows.assign(
+        path=rows.path.where(rows.file_present, rows.checksum.map(paths)).fillna(rows.path)
+    )
 
 
 def _last_release(store: Store) -> str | None:
