@@ -10,7 +10,9 @@ import rnfl_ray
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.decoding import Decoder
 from rnfl_ray.engine.isolation import Allowance, Isolated
+from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.steps.chain import Steps
+from rnfl_ray.steps.examples import Wanted
 from tests.runs import folder_of, without_ray  # noqa: F401
 
 
@@ -43,6 +45,23 @@ def test_a_file_that_crashes_its_decoder_costs_only_its_own_row(tmp_path, monkey
     monkeypatch.setattr("rnfl_ray.engine.decoding.Isolated", Isolated)
     results = rnfl_ray.score(scans, tmp_path / "out").results
     assert list(results.reason.fillna("ok")) == ["ok", "decoder_crashed", "ok"]
+
+
+class CrashingExample:
+    def __call__(self, item):
+        if item.number == 1:
+            os.kill(os.getpid(), signal.SIGSEGV)
+
+
+@pytest.mark.usefixtures("shared_ray")
+def test_training_names_a_file_that_crashes_its_decoder(cohort):
+    from rnfl_ray.engine.training.example_stream import make_examples
+
+    images = list_inputs([cohort])[:3]
+    blocks = make_examples(list(map(Wanted, range(3), images)), CrashingExample())
+    made = [outcome for block in blocks for outcome in block]
+    assert made.count(None) == 2
+    assert made[1].startswith(f"{images[1].id}: The file crashed its decoder")
 
 
 def test_time_and_memory_are_capped_and_the_next_file_gets_a_new_child():

@@ -303,6 +303,33 @@ def test_the_serve_config_deploys_and_a_key_is_then_needed(healthy):
     assert codes == [401, 200]
 
 
+@pytest.mark.usefixtures("shared_ray")
+def test_on_a_callers_ray_their_applications_stay(healthy):
+    from ray import serve
+
+    from rnfl_ray.engine.serving.serve import _free_port
+
+    @serve.deployment(ray_actor_options={"num_cpus": 0})
+    def theirs():
+        return "theirs"
+
+    port, files = _free_port("127.0.0.1", 0), {"file": as_vol(healthy)}
+    serve.start(http_options={"port": port})
+    try:
+        serve.run(theirs.bind(), name="rnfl")  # It has our usual name and our usual route.
+        with rnfl_ray.serve("boundary-net", port=0, api_key=KEY) as ours:
+            codes = [
+                requests.post(f"{ours.url}/v1/score", files=files, headers={"X-API-Key": key})
+                for key in ("wrong", KEY)
+            ]
+            assert [answer.status_code for answer in codes] == [401, 200]
+            assert requests.get(ours.url).url == f"{ours.url}/"  # The page's links are relative.
+        assert list(serve.status().applications) == ["rnfl"]
+        assert requests.get(f"http://127.0.0.1:{port}/").text == "theirs"
+    finally:
+        serve.shutdown()
+
+
 def test_the_ray_service_runs_the_same_application_behind_a_key():
     from ray.serve.schema import ServeDeploySchema
 

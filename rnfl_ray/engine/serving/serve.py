@@ -8,6 +8,7 @@ from itertools import chain, count
 from typing import Any
 
 import ray.serve
+from ray.serve.config import HTTPOptions
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.engine.cluster import ray_session
@@ -85,11 +86,11 @@ def serve(
 
 def _address_of(theirs: dict[str, Any]) -> tuple[str, int]:
     """A Ray has one Serve, so the caller's host and port hold for our application too."""
-    http = theirs["http_options"]
-    if not http.get("host") or not theirs["proxies"]:
+    http = HTTPOptions(**theirs["http_options"])
+    if not http.host or not theirs["proxies"]:
         raise UsageError("Serve runs on this Ray without HTTP. Start it with a host and a port.")
     every_interface = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-    return every_interface.get(http["host"], http["host"]), http.get("port", 8000)
+    return every_interface.get(http.host, http.host), http.port
 
 
 def _unused_name_and_route(applications: dict[str, Any]) -> tuple[str, str]:
