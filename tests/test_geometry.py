@@ -4,7 +4,7 @@ import pytest
 
 import rnfl_ray
 from rnfl_ray.core.geometry import Stated, settle_geometry
-from rnfl_ray.core.scan import Scan
+from rnfl_ray.core.scan import Geometry
 from rnfl_ray.core.sectors import SECTORS
 from rnfl_ray.sources.inputs import list_inputs
 from tests.scans import SCALE, as_vol, row_of, true_global
@@ -45,10 +45,10 @@ def test_resized_spectralis_scan_keeps_its_thickness(healthy, zoom):
     assert row["rnfl_global_um"] == pytest.approx(true_global(healthy), abs=2)
 
 
-def test_another_devices_scan_never_gets_the_spectralis_scale(healthy, tmp_path):
+def test_another_devices_scan_never_gets_the_spectralis_scale(tmp_path):
     (tmp_path / "m.csv").write_text("path,device\na.png,Cirrus\nb.png,Heidelberg SPECTRALIS\n")
     scales = [
-        settle_geometry(Scan(healthy.pixels), image.stated, Stated.parse(device="spectralis"))[0]
+        settle_geometry(Geometry(), (496, 768), image.stated, Stated.parse(device="spectralis"))[0]
         for image in list_inputs([tmp_path / "m.csv"])
     ]
     assert [geometry.axial_um_per_px for geometry in scales] == [None, SCALE]

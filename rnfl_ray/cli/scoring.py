@@ -9,6 +9,7 @@ import typer
 import rnfl_ray
 from rnfl_ray.cli import printing
 from rnfl_ray.cli.options import Address, Device, Models, Order, Out, Scale
+from rnfl_ray.engine.children import spare_child
 
 if TYPE_CHECKING:
     from rnfl_ray.engine.scoring.score import Summary
@@ -48,7 +49,7 @@ def score(
 ) -> None:
     """Measure scans and photos. A rerun does only what is missing."""
     try:
-        with printing.progress_bars() as progress:
+        with spare_child(), printing.progress_bars() as progress:
             summary = rnfl_ray.score(
                 inputs,
                 out,

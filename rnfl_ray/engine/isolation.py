@@ -1,22 +1,21 @@
 """Decode files in a child process, so that a crash or a hang costs only one file."""
 
-import os
+import importlib
 import pickle
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
 import cv2
 import psutil
 
 from rnfl_ray.core.errors import ImageError, Reason
-from rnfl_ray.engine.tuning import LEAN_PROCESS
+from rnfl_ray.engine.children import new_child
 
 _WATCH_EVERY_S = 0.05
 
@@ -49,24 +48,10 @@ class Isolated(Generic[Answer]):
         return self._ask_or_restart(arguments)
 
     def close(self) -> None:
-        self._child.kill()
-        self._child.wait()
-        self._pipe.close()
+        self._child.close()
 
     def _start(self) -> None:
-        # Forking a process with threads is unsafe, and `multiprocessing` would run the user's
-        # script again. In a session of its own, the child is not sent the terminal's Ctrl-C.
-        self._pipe, theirs = Pipe()
-        environment = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-        with theirs:
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=LEAN_PROCESS | dict(os.environ) | environment,
-                start_new_session=True,
-            )
-        self._is_ready = False
+        self._child, self._is_ready = new_child(), False
 
     def _ask_or_restart(self, arguments: tuple) -> Answer:
         try:
@@ -82,22 +67,22 @@ class Isolated(Generic[Answer]):
     def _ask(self, arguments: tuple) -> Answer | Exception:
         try:
             if not self._is_ready:  # Starting up does not count against the first file's time.
-                self._pipe.send((self._work, self._allowance.seconds))
-                self._is_ready = self._pipe.recv()
-            self._pipe.send(arguments)
+                self._child.pipe.send((self._work, self._allowance.seconds))
+                self._is_ready = self._child.pipe.recv()
+            self._child.pipe.send(arguments)
             self._wait_within_allowance()
-            return self._pipe.recv()
+            return self._child.pipe.recv()
         except (EOFError, OSError):
             message = "The file crashed its decoder. It is damaged: export or copy it again."
             raise ImageError(Reason.DECODER_CRASHED, message) from None
 
     def _wait_within_allowance(self) -> None:
         allowance, started = self._allowance, time.monotonic()
-        while not self._pipe.poll(_WATCH_EVERY_S):
+        while not self._child.pipe.poll(_WATCH_EVERY_S):
             if time.monotonic() - started > allowance.seconds:
                 message = f"Decoding took over {allowance.seconds:g} s. Export the file again."
                 raise ImageError(Reason.TIMED_OUT, message)
-            if psutil.Process(self._child.pid).memory_info().rss > allowance.memory_bytes:
+            if psutil.Process(self._child.process.pid).memory_info().rss > allowance.memory_bytes:
                 limit = f"{allowance.memory_bytes // 2**20} MB"
                 message = f"Decoding needs over {limit} of memory. Export the image alone."
                 raise ImageError(Reason.TOO_LARGE, message)
@@ -121,4 +106,6 @@ def _serve(pipe: Connection) -> None:
 
 
 if __name__ == "__main__":
+    for module in sys.argv[2:]:
+        importlib.import_module(module)
     _serve(Connection(int(sys.argv[1])))

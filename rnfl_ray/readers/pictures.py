@@ -21,6 +21,7 @@ from rnfl_ray.readers.wishes import Wishes
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"BM")
+_PNG_SIGNATURE_BYTES = 8
 _PNG_BIT_DEPTH = 24
 
 
@@ -105,8 +106,16 @@ def _is_plain_png(image: Image.Image, data: bytes) -> bool:
         and image.mode in ("L", "RGB")
         and data[_PNG_BIT_DEPTH] == 8
         and image.info.keys() <= {"dpi", "gamma", "srgb", "aspect", "Software"}
-        and b"eXIf" not in data
+        and b"eXIf" not in _png_chunk_names(data)
     )
+
+
+def _png_chunk_names(data: bytes) -> Iterator[bytes]:
+    """Each chunk is its length, its name, its content and a checksum."""
+    start = _PNG_SIGNATURE_BYTES
+    while name := data[start + 4 : start + 8]:
+        yield name
+        start += 12 + int.from_bytes(data[start : start + 4])
 
 
 def _plain_png(image: Image.Image, data: bytes) -> np.ndarray:

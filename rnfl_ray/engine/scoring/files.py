@@ -7,6 +7,7 @@ from contextlib import closing
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.progress import Progress, no_progress
+from rnfl_ray.engine.children import end_spare_child
 from rnfl_ray.engine.decoding import Decoder
 from rnfl_ray.engine.in_process import local_predictor
 from rnfl_ray.engine.scoring.workers import measure_and_write, plan_blocks, prepare_files, unpack
@@ -49,6 +50,7 @@ def score_files(
     if len(tasks) <= _HANDFUL and not (address or gpus or _caller_has_ray()):
         _score_here(tasks, steps, options, writer, gpus, show)
     else:
+        end_spare_child()
         from rnfl_ray.engine.scoring.pipeline import score_on_ray  # Ray takes seconds to load.
 
         notes |= score_on_ray(tasks, steps, options, writer, address, gpus, log, show)
