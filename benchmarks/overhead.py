@@ -17,7 +17,10 @@ from benchmarks.targets import report
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.decoding import Decoder
 from rnfl_ray.engine.models import resolve_models
+from rnfl_ray.engine.scoring.workers import prepare_files
 from rnfl_ray.engine.streaming import block_size
+from rnfl_ray.results.tasks import Task
+from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.predictor import Predictor
 from tests.faults import VICTIMS, family, parts_in, wait_until
@@ -48,11 +51,12 @@ def useful_ms(scans: list[Path]) -> tuple[float, float]:
             steps.results(image.record, found)
         whole = min(whole, time.process_time() - started)
 
-    with closing(Decoder(steps)) as isolated:
+    stored = [image.file for image in list_inputs(scans)]
+    files = [(Task(number, file, Stated(), ()), None) for number, file in enumerate(stored)]
+    with closing(Decoder(steps)) as decoder:
         for _ in range(2):
             started = time.process_time()
-            for scan in scans:
-                isolated.prepare(scan.read_bytes(), *stated)
+            list(prepare_files(files, decoder, stated[1]))
             # The child copies and pickles as much as its parent does.
             handover = 2 * (time.process_time() - started)
     return 1000 * whole / len(scans), 1000 * handover / len(scans)

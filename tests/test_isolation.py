@@ -8,7 +8,7 @@ import pytest
 
 import rnfl_ray
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.engine.decoding import Decoder
+from rnfl_ray.engine.decoding import Decoder, Request
 from rnfl_ray.engine.isolation import Allowance, Isolated
 from rnfl_ray.sources.inputs import list_inputs
 from rnfl_ray.steps.chain import Steps
@@ -70,7 +70,7 @@ def test_time_and_memory_are_capped_and_the_next_file_gets_a_new_child():
     with closing(Decoder(FragileSteps(), allowance)) as decoder:
 
         def prepare(data):
-            return decoder.prepare(data, Stated.parse(eye="L"), Stated())[0]
+            return decoder.prepare(Request(data, Stated.parse(eye="L"), Stated()))[0]
 
         for data, reason in {b"hang": "timed_out", b"grow": "too_large"}.items():
             record = prepare(data).record

@@ -10,7 +10,7 @@ from multiprocessing.connection import Pipe
 from rnfl_ray.engine.tuning import LEAN_PROCESS
 
 # What a child needs for a scan with drawn lines, the commonest single file.
-_FOR_A_SCAN = ("rnfl_ray.steps.chain", "rnfl_ray.methods.boundary_net", "scipy.linalg")
+_FOR_A_SCAN = ("rnfl_ray.engine.decoding", "rnfl_ray.methods.boundary_net", "scipy.linalg")
 
 
 class Child:

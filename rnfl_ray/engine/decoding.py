@@ -1,29 +1,69 @@
 """`Steps.prepare`, isolated from the process that asks for it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.engine.isolation import Allowance, Isolated
+from rnfl_ray.sources.requests import overlapped
+from rnfl_ray.sources.stored import StoredFile
 from rnfl_ray.steps.chain import Steps
 from rnfl_ray.steps.opening import unopened
 from rnfl_ray.steps.record import Prepared
 
+# A folder on a file server answers slowly, though its path looks like any other.
+_READS_AHEAD = 4
+
+
+class Request(NamedTuple):
+    """A file to prepare. The child reads a `StoredFile` itself, which saves copying its bytes."""
+
+    content: bytes | ImageError | StoredFile
+    manifest: Stated
+    options: Stated
+    names: Sequence[str] = ()
+    """The models to prepare it for. If there are none, it is prepared for all."""
+
 
 class Decoder:
     def __init__(self, steps: Steps, allowance: Allowance | None = None) -> None:
-        self._prepare = Isolated(steps.without_weights().prepare, allowance)
+        self._prepare = Isolated(partial(_prepare_each, steps.without_weights()), allowance)
 
-    def prepare(
-        self, data: bytes | ImageError, manifest: Stated, options: Stated, names: Sequence[str] = ()
-    ) -> list[Prepared]:
-        """A file that could not be read, or that breaks its decoder, gives one failed image."""
-        if isinstance(data, ImageError):
-            return [Prepared(unopened(manifest, options, data.finding), {})]
+    def prepare_many(self, requests: list[Request]) -> list[list[Prepared]]:
+        """The images of each file. One hand-over for many files saves most of its cost."""
+        if len(requests) > 1:
+            with suppress(ImageError):
+                return self._prepare(requests)
+        # If the child crashed or hung, the files go one at a time, to find the one at fault.
+        return list(map(self.prepare, requests))
+
+    def prepare(self, request: Request) -> list[Prepared]:
+        """A file that cannot be read, or that breaks its decoder, gives one failed image."""
+        content = _read(request)
         try:
-            return self._prepare(data, manifest, options, names)
+            return self._prepare([request._replace(content=content)])[0]
         except ImageError as error:
-            return [Prepared(unopened(manifest, options, error.finding, data), {})]
+            data = content if isinstance(content, bytes) else None
+            return [Prepared(unopened(request.manifest, request.options, error.finding, data), {})]
 
     def close(self) -> None:
         self._prepare.close()
+
+
+def _prepare_each(steps: Steps, requests: list[Request]) -> list[list[Prepared]]:
+    """In the child."""
+    images = []
+    contents = overlapped(_read, requests, _READS_AHEAD)
+    for (_, manifest, options, names), content in zip(requests, contents, strict=True):
+        if isinstance(content, ImageError):
+            images.append([Prepared(unopened(manifest, options, content.finding), {})])
+        else:
+            images.append(steps.prepare(content, manifest, options, names))
+    return images
+
+
+def _read(request: Request) -> bytes | ImageError:
+    return request.content.content() if isinstance(request.content, StoredFile) else request.content

@@ -3,12 +3,14 @@
 Ray Data reports nothing until a write has ended, and does not say which actors it started.
 """
 
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import ray
+from ray import cloudpickle
 
 from rnfl_ray import __version__
 from rnfl_ray.core.errors import UsageError
@@ -20,8 +22,8 @@ class News:
 
     done: list[Any] = field(default_factory=list)
     """An entry for each piece of work that is stored, such as a task's number."""
-    actors: list[tuple[Any, str]] = field(default_factory=list)
-    """The handle and the node of each actor that has started."""
+    actors: list[tuple[bytes, str]] = field(default_factory=list)
+    """The pickled handle and the node of each actor that has started."""
     restarts: int = 0
     notes: set[str] = field(default_factory=set)
     failure: Exception | None = None
@@ -45,27 +47,31 @@ class _Inbox:
 
 
 class Monitor:
-    """Made by the driver, and sent to each worker."""
+    """Sent to each worker. It holds the actor's name and no handle, because Ray 2.61 can hang in
+    the exit of a worker that has borrowed a handle, and so leave its process behind."""
 
     def __init__(self) -> None:
+        self._name, self._version = f"rnfl-{uuid.uuid4().hex}", __version__
+
+    @contextmanager
+    def listening(self) -> Iterator[Callable[[], News]]:
+        """On the driver: run the actor, and yield a function that takes its news."""
         # The driver's node is the one that cannot be lost while the run goes on.
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-        self._inbox: Any = ray.remote(_Inbox).options(num_cpus=0, label_selector=here).remote()
-        self._version = __version__
-
-    def take_news(self) -> News:
-        return ray.get(self._inbox.take.remote())
-
-    def close(self) -> None:
-        ray.kill(self._inbox)
+        actor = ray.remote(_Inbox).options(name=self._name, num_cpus=0, label_selector=here)
+        inbox: Any = actor.remote()
+        try:
+            yield lambda: ray.get(inbox.take.remote())
+        finally:
+            ray.kill(inbox)  # A worker that starts late now fails at once.
 
     def tell(self, news: News) -> None:
-        ray.get(self._inbox.add.remote(news))
+        ray.get(ray.get_actor(self._name).add.remote(news))
 
     def announce_actor(self) -> None:
         """Call this first in an actor, so that the driver can end it."""
         context = ray.get_runtime_context()
-        actor = (context.current_actor, context.get_node_id())
+        actor = (cloudpickle.dumps(context.current_actor), context.get_node_id())
         self.tell(News(actors=[actor], restarts=int(context.was_current_actor_reconstructed)))
         with self.passing_errors_on():
             if self._version != __version__:

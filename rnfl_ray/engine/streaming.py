@@ -78,31 +78,37 @@ def watched(
     """
     brake: Any = type("Brake", (_Brake,), {})  # Ray takes a class, so each stream needs its own.
     dataset.context.custom_execution_callback_classes.append(brake)
-    execution = _in_thread(partial(consume, dataset))
-    actors: list[tuple[Any, str]] = []
-    restarts, has_ended = 0, False
-    try:
-        while not has_ended:
-            has_ended = bool(wait([execution], _LOOK_EVERY_S).done)
-            news = monitor.take_news()
-            actors += news.actors
-            yield news
-            if news.failure:
-                raise news.failure
-            restarts = news.restarts + (0 if news.done else restarts)
-            if restarts > _RESTARTS_PER_ACTOR * (len(actors) - restarts):
-                raise RayError("The actors die again and again.")
-            alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
-            if not has_ended and any(node not in alive for _, node in actors):
-                raise RayError("A node was lost.")
-        execution.result()
-    finally:
-        brake.is_pulled = True
-        wait([execution], _STOPPING_S)
-        # Ray leaves a stream's actors to the garbage collector, and they would keep their CPUs.
-        for handle, _ in actors:
-            ray.kill(handle)
-        monitor.close()  # An actor that starts late now fails at once.
+    with monitor.listening() as take_news:
+        execution = _in_thread(partial(consume, dataset))
+        actors: list[tuple[bytes, str]] = []
+        restarts, has_ended = 0, False
+        try:
+            while not has_ended:
+                has_ended = bool(wait([execution], _LOOK_EVERY_S).done)
+                news = take_news()
+                actors += news.actors
+                yield news
+                if news.failure:
+                    raise news.failure
+                restarts = news.restarts + (0 if news.done else restarts)
+                if not has_ended:
+                    _check_health(actors, restarts)
+            execution.result()
+        finally:
+            brake.is_pulled = True
+            wait([execution], _STOPPING_S)
+            # Ray leaves a stream's actors to the garbage collector, and they would keep their CPUs.
+            for handle, _ in actors + take_news().actors:
+                ray.kill(pickle.loads(handle))
+
+
+def _check_health(actors: list[tuple[bytes, str]], restarts: int) -> None:
+    """`actors` has an entry for each start, and `restarts` counts those since work last ended."""
+    if restarts > _RESTARTS_PER_ACTOR * (len(actors) - restarts):
+        raise RayError("The actors die again and again.")
+    alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+    if any(node not in alive for _, node in actors):
+        raise RayError("A node was lost.")
 
 
 def _in_thread(execute: Callable[[], object]) -> Future:

@@ -113,7 +113,7 @@ def _stream(
     )
     predicted = images.map_batches(
         Predict,
-        fn_constructor_args=(monitor, [ray.put(model) for model in steps.models.values()]),
+        fn_constructor_args=(monitor, list(steps.models.values())),
         batch_size=size,
         compute=pool(gpus * _ACTORS_PER_GPU, grows=False) if gpus else pool(cores),
         num_cpus=0 if gpus else 0.3,

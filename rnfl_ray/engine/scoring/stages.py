@@ -20,6 +20,7 @@ from rnfl_ray.engine.decoding import Decoder
 from rnfl_ray.engine.monitor import Monitor, News
 from rnfl_ray.engine.scoring.workers import measure_and_write, prepare_files, unpack
 from rnfl_ray.engine.streaming import Batch, packed, unpacked
+from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.runtimes import has_usable_gpu, unusable_gpu_note
 from rnfl_ray.results.part_writer import PartWriter
 from rnfl_ray.steps.chain import Steps
@@ -72,15 +73,15 @@ def _tensor_column(inputs: list[np.ndarray]) -> np.ndarray:
 
 
 class Predict:
-    """Runs the networks. It is the only stage that fetches their weights."""
+    """Runs the networks. It is the only stage that is sent their weights."""
 
-    def __init__(self, monitor: Monitor, models: list[ray.ObjectRef]) -> None:
+    def __init__(self, monitor: Monitor, models: list[Model]) -> None:
         monitor.announce_actor()
         has_gpu = bool(ray.get_gpu_ids())
         if has_gpu and (note := unusable_gpu_note()):
             monitor.tell(News(notes={note}))
         self._monitor = monitor
-        self._predictor = Predictor(ray.get(models), use_gpu=has_gpu and has_usable_gpu())
+        self._predictor = Predictor(models, use_gpu=has_gpu and has_usable_gpu())
 
     def __call__(self, batch: Batch) -> Batch:
         columns = {n.removeprefix(_INPUT): batch[n] for n in batch if n.startswith(_INPUT)}

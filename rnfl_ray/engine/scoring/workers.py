@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
-from rnfl_ray.engine.decoding import Decoder
+from rnfl_ray.engine.decoding import Decoder, Request
 from rnfl_ray.results.part_writer import PartWriter
 from rnfl_ray.results.tasks import Task
 from rnfl_ray.sources.requests import overlapped
@@ -16,6 +16,8 @@ from rnfl_ray.steps.record import Predictions, Prepared, Record
 
 # The members of a compressed tar travel with their bytes, so a block of them is kept to this size.
 BYTES_PER_BLOCK = 32 * 2**20
+_FILES_PER_HAND_OVER = 16
+_DOWNLOADS_AHEAD = 2 * _FILES_PER_HAND_OVER
 
 File = tuple[Task, bytes | ImageError | None]
 """A task with its file's bytes, or with why they cannot be read. None if they are still to read."""
@@ -46,29 +48,50 @@ def unpack(tasks: list[Task], most_files: int) -> Iterator[list[File]]:
     by_file = defaultdict(list)  # A manifest may list a file under two ids.
     for task in tasks:
         by_file[task.file].append(task)
-    block: list[File] = []
-    for file, content in read_in_one_pass(by_file):
-        block += [(task, content) for task in by_file[file]]
-        if len(block) >= most_files or sum(task.size for task, _ in block) >= BYTES_PER_BLOCK:
-            yield block
-            block = []
-    if block:
-        yield block
+    files = (
+        (task, content) for file, content in read_in_one_pass(by_file) for task in by_file[file]
+    )
+    yield from _in_groups(files, most_files)
+
+
+def _in_groups(files: Iterable[File], most_files: int) -> Iterator[list[File]]:
+    group: list[File] = []
+    size = 0
+    for file in files:
+        group.append(file)
+        size += file[0].size
+        if len(group) >= most_files or size >= BYTES_PER_BLOCK:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def prepare_files(
     files: list[File], decoder: Decoder, options: Stated
 ) -> Iterator[tuple[Origin, Prepared]]:
-    """Each image of each file. Threads read ahead while the decoder's process works."""
-    contents = overlapped(_content, files, size=lambda file: file[0].size)
-    for (task, _), content in zip(files, contents, strict=True):
-        images = decoder.prepare(content, task.stated, options, task.models)
-        yield from ((Origin(task, len(images)), image) for image in images)
+    """Each image of each file."""
+    for group in _in_groups(_with_downloads(files), _FILES_PER_HAND_OVER):
+        requests = [
+            Request(task.file if content is None else content, task.stated, options, task.models)
+            for task, content in group
+        ]
+        for (task, _), images in zip(group, decoder.prepare_many(requests), strict=True):
+            yield from ((Origin(task, len(images)), image) for image in images)
 
 
-def _content(file: File) -> bytes | ImageError:
-    task, content = file
-    return task.file.content() if content is None else content
+def _with_downloads(files: list[File]) -> Iterable[File]:
+    """Threads download ahead while the decoder works. It reads what is on a disk by itself."""
+
+    def is_remote(file: File) -> bool:
+        return file[1] is None and "://" in file[0].file.path
+
+    def downloaded(file: File) -> File:
+        return (file[0], file[0].file.content()) if is_remote(file) else file
+
+    if not any(map(is_remote, files)):
+        return files
+    return overlapped(downloaded, files, _DOWNLOADS_AHEAD, size=lambda file: file[0].size)
 
 
 def measure_and_write(

@@ -16,7 +16,7 @@ from ray import serve
 
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.schema import Result
-from rnfl_ray.engine.decoding import Decoder
+from rnfl_ray.engine.decoding import Decoder, Request
 from rnfl_ray.engine.isolation import Allowance
 from rnfl_ray.engine.privacy import keep_replica_on_loopback
 from rnfl_ray.methods.runtimes import has_usable_gpu
@@ -75,7 +75,7 @@ class Prepare:
 
         def prepare() -> list[Prepared] | None:
             decoder = self._loaded.get(generation)
-            return decoder.prepare(data, Stated(), options) if decoder else None
+            return decoder.prepare(Request(data, Stated(), options)) if decoder else None
 
         async def in_turn() -> list[Prepared] | None:
             async with self._turn:
