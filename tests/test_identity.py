@@ -75,6 +75,13 @@ def test_a_decision_stays_with_its_image_when_ids_are_swapped(out, site):
     assert list(pd.read_parquet(out / "replaced").id) == ["P1", "P2"]
 
 
+def test_renumbering_copies_adds_no_row(out, site):
+    write(site, b="oct a")
+    score(out, manifest(site / "m.csv", path=["a", "b"], id=["P1", "P2"]))
+    score(out, manifest(site / "m.csv", path=["a", "b"], id=["P3", "P1"]))
+    assert table(out, "id", "duplicate_of") == [("P3", None), ("P1", "P3")]
+
+
 def test_a_decision_stays_with_its_image_when_files_swap_names(out, site):
     score(out, site)
     decide(out, "a", "excluded")

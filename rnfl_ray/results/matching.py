@@ -35,12 +35,14 @@ def match(
 
     # The file is as it was, though a manifest may now call it something else.
     pairs.add(attrgetter("path", "checksum", "own_id"))
+    pairs.add(attrgetter("path", "checksum"), allowed=is_no_rival)
+
+    # A manifest has the same image under the same id elsewhere, as when a folder is sent again.
     pairs.add(
         attrgetter("checksum", "own_id"),
         [entry for entry in pairs.free() if entry.checksum and entry.own_id],
         is_no_rival,
     )
-    pairs.add(attrgetter("path", "checksum"), allowed=is_no_rival)
 
     # The file has moved. Among copies, the one with the same name is the likeliest.
     contents = {sighting.checksum for sighting in pairs.waiting} - {None}
