@@ -16,12 +16,15 @@ auth:
   ssh_private_key: ~/.ssh/REPLACE.pem
 
 docker:
-  image: REPLACE.dkr.ecr.us-west-2.amazonaws.com/rnfl-ray:0.2.0
+  image: REPLACE.dkr.ecr.us-west-2.amazonaws.com/rnfl-ray:0.3.0
   container_name: rnfl
-  run_options: [--volume /mnt/rnfl:/mnt/rnfl, --env RNFL_HOME=/mnt/rnfl]
+  run_options:
+    - --volume /mnt/rnfl:/mnt/rnfl
+    - --env RNFL_HOME=/mnt/rnfl
+    - --env NVIDIA_VISIBLE_DEVICES=all # Or the container of a GPU node sees no GPU.
 
 # These run outside the container. Training needs one RNFL_HOME for all nodes, which user 1000 can
-# write to. For scoring alone, drop the mount and the run options above.
+# write to. For scoring alone, drop the mount and the first two run options.
 initialization_commands:
   - >-
     aws ecr get-login-password --region us-west-2 |

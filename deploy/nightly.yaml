@@ -23,7 +23,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: score
-              image: REPLACE/rnfl-ray:0.2.0
+              image: REPLACE/rnfl-ray:0.3.0
               command: [rnfl, score, "s3://REPLACE/cohort", --max-error-share, "0.05"]
               args: [-o, "s3://REPLACE/results"]
               resources:

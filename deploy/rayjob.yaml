@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: submitter
-          image: &image REPLACE/rnfl-ray:0.2.0
+          image: &image REPLACE/rnfl-ray:0.3.0
           resources:
             limits: {cpu: "1", memory: 1Gi}
   rayClusterSpec:

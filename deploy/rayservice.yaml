@@ -40,7 +40,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: head
-              image: &image REPLACE/rnfl-ray:0.2.0
+              image: &image REPLACE/rnfl-ray:0.3.0
               env: &key
                 - name: RNFL_API_KEY
                   valueFrom:

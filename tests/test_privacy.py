@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from tests.scans import command
+from tests.photos import left_eye
+from tests.scans import command, encode
 
 pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 
@@ -22,8 +23,9 @@ def is_loopback(text):
 
 def trace(arguments, log):
     # MLflow keeps its telemetry quiet under CI and pytest, which would prove nothing.
-    hidden = ("CI", "PYTEST", "GITHUB", "RAY_", "MLFLOW_", "GLOO_")
+    hidden = ("CI", "PYTEST", "GITHUB", "RAY_", "MLFLOW_", "GLOO_", "ORT_", "XDG_")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+    environment["HOME"] = str(log.parent)
     calls = "trace=connect,bind,listen,sendto,sendmsg,sendmmsg"
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-yy", "-s0", "-e", calls, "-o", log]
     run = subprocess.run(
@@ -35,14 +37,19 @@ def trace(arguments, log):
 
 @pytest.mark.parametrize("job", ["score", "train"])
 def test_nothing_is_contacted_and_only_loopback_listens(job, cohort, tmp_path):
+    # A photo makes the decoder's process run ONNX Runtime too.
+    (photo := tmp_path / "photo.jpg").write_bytes(encode(left_eye(), "JPEG"))
     options = {
-        "score": ["-o", tmp_path / "out", "--address", "local"],
+        "score": [photo, "-o", tmp_path / "out", "--address", "local"],
         "train": [
             *("--from", "boundary-net", "--name", "watched", "--one-fold", "--workers", 2),
             *("--epochs", 1, "--set", "simulated_scans=0"),
         ],
     }
     calls = trace([job, cohort, *options[job]], tmp_path / "calls")
+
+    # With its telemetry on, ONNX Runtime stores a device id at once, and sends only later.
+    assert not list(tmp_path.rglob(".onnxruntime"))
 
     sent = [m for c in calls if " bind(" not in c and (m := ADDRESS.search(c))]
     assert len(sent) > 10
