@@ -133,7 +133,8 @@ def test_a_rerun_scores_only_new_members_and_reads_no_unchanged_tar(tmp_path, mo
     monkeypatch.delattr(tars, "list_tar")
     (tmp_path / "m.csv").write_text("path,id\nscans/b.zip!/1.vol,x\nscans/b.zip!/3.vol,y\n")
     second = rnfl_ray.score([scans, tmp_path / "m.csv"], out)
-    assert (second.scored, second.reused) == (3, 3)
+    # The two new members have content that is known, so only the missing one is tried.
+    assert (second.scored, second.reused) == (1, 5)
     results = second.results.set_index("id")
     assert results.reason.dropna().to_dict() == {"y": "missing_file"}
     for row in results.drop("y").itertuples():

@@ -52,12 +52,13 @@ def test_an_exception_in_a_network_costs_one_row_and_is_tried_again(tmp_path, mo
 def test_a_new_disc_finder_rescores_photos_alone_and_a_new_release_nothing(tmp_path, monkeypatch):
     images, out = folder_of(tmp_path / "images", a=1, b=2), tmp_path / "out"
     (images / "c.jpg").write_bytes(encode(left_eye(), "JPEG"))
-    assert rnfl_ray.score(images, out).scored == 3
+    (images / "notes.txt").write_text("no image")
+    assert rnfl_ray.score(images, out).scored == 4
     monkeypatch.setattr(rnfl_ray, "__version__", "9.9.9")
     assert rnfl_ray.score(images, out).scored == 0
     monkeypatch.setattr(disc_finder, "digest", lambda: "another finder")
     again = rnfl_ray.score(images, out)
-    assert (again.scored, again.reused, len(again.results)) == (1, 2, 3)
+    assert (again.scored, again.reused, len(again.results)) == (1, 3, 4)
 
 
 def test_the_steps_that_go_to_decoders_and_writers_carry_no_weights(tmp_path):

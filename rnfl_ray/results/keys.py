@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -44,6 +44,8 @@ class Settings:
     options: Stated
     columns: tuple[Column, ...] = ()
     """The columns that the models' methods declare."""
+    modalities: Mapping[str, str] = field(default_factory=dict)
+    """For each model's name, the kind of image that it takes."""
 
     def recipes(self, stated: Stated) -> dict[str, str]:
         """For each model, a digest of all that its result depends on, except the content."""

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rnfl_ray.core.errors import Reason
+from rnfl_ray.core.errors import Reason, Status
 from rnfl_ray.results.arrays import array_of, from_numpy
 from rnfl_ray.results.database import Database
 from rnfl_ray.results.folder import INDEX, PARTS, Folder
+from rnfl_ray.results.keys import Settings
 from rnfl_ray.results.parquet import (
     ROWS_AT_ONCE,
     DamagedFileError,
@@ -68,6 +69,26 @@ RESULT_FIELDS = [field.name for field in fields(StoredResult)]
 def is_final(results: list[StoredResult] | None) -> bool:
     """Whether there are results, and scoring the file again would give the same."""
     return bool(results) and not any(result.reason in _RETRIED for result in results or ())
+
+
+def lacking_models(settings: Settings, found: list[list[StoredResult] | None]) -> list[str]:
+    """The models that have yet to score a file. `found` has the stored results of each model.
+
+    A model for photos has nothing to add once another model has shown that the file holds only
+    scans, or cannot be read. So a new model of one modality leaves the other's files alone.
+    """
+    stored = dict(zip(settings.digests, found, strict=True))
+    final = {name: results for name, results in stored.items() if results and is_final(results)}
+    shown_by = [
+        settings.modalities.get(name)
+        for name, results in final.items()
+        if all(result.model or result.status == Status.ERROR for result in results)
+    ]
+    return [
+        name
+        for name in stored
+        if name not in final and all(kind == settings.modalities.get(name) for kind in shown_by)
+    ]
 
 
 class Parts:

@@ -14,7 +14,7 @@ from rnfl_ray.results.keys import Settings, digest, result_key, stated_text
 from rnfl_ray.results.matching import description, match
 from rnfl_ray.results.naming import WITHOUT_COUNTER
 from rnfl_ray.results.outcome import Outcome, Tally
-from rnfl_ray.results.parts import StoredResult, is_final
+from rnfl_ray.results.parts import StoredResult, lacking_models
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.rewriting import rewrite_tables
 from rnfl_ray.results.sightings import Sighting, checksums, file_key
@@ -183,9 +183,8 @@ class Run:
     def _tasks(self, records: Records) -> list[Task]:
         tasks: list[Task] = []
         for sighting, found in self._with_results(records):
-            recipes = zip(self._recipes(sighting.stated).items(), found, strict=True)
-            lacking = dict(recipe for recipe, results in recipes if not is_final(results))
-            if lacking:
+            recipes = self._recipes(sighting.stated)
+            if lacking := {name: recipes[name] for name in lacking_models(self._settings, found)}:
                 work = (sighting.file, sighting.stated, tuple(lacking), tuple(lacking.values()))
                 names = (sighting.file_key, sighting.id, sighting.subject)
                 tasks.append(Task(len(tasks), *work, *names))

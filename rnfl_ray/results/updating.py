@@ -14,7 +14,7 @@ from rnfl_ray.results.entries import Entry, TableRow
 from rnfl_ray.results.keys import Settings
 from rnfl_ray.results.matching import description
 from rnfl_ray.results.naming import WITHOUT_COUNTER, Naming, give_ids
-from rnfl_ray.results.parts import StoredResult, is_final
+from rnfl_ray.results.parts import StoredResult, lacking_models
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.rewriting import keep_replaced
 from rnfl_ray.results.sightings import Sighting
@@ -56,7 +56,7 @@ class Update:
             for settings, results in zip(self._described.values(), found, strict=True)
             for result in results or ()
         ]
-        is_done = all(map(is_final, found))
+        is_done = not lacking_models(self._settings, found)
         if entry:
             self._before[entry.number] = entry
         if entry and entry.checksum and not sighting.checksum and not is_done:

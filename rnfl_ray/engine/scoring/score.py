@@ -146,5 +146,10 @@ def score(
 
 
 def settings_of(steps: Steps, options: Stated) -> Settings:
-    declared = (column for name in steps.names for column in steps.models[name].method.columns)
-    return Settings({name: steps.digest(name) for name in steps.names}, options, tuple(declared))
+    methods = {name: steps.models[name].method for name in steps.names}
+    return Settings(
+        {name: steps.digest(name) for name in methods},
+        options,
+        columns=tuple(column for method in methods.values() for column in method.columns),
+        modalities={name: method.modality for name, method in methods.items()},
+    )
