@@ -21,7 +21,7 @@ from tests import faults
 from tests.cluster import LocalCluster, local_cluster
 from tests.s3 import s3_server
 
-SCANS = 96
+SCANS = 400
 VICTIMS = ("driver", "writer", "network", "driver", "reader", "driver", "writer", "decoder")
 
 
@@ -42,12 +42,12 @@ class Trials:
         # The early stages end first, and the driver goes on to write the tables.
         last = {"driver": self._parts + 2, "writer": self._parts - 1}.get(victim, 2)
         parts = min(rng.integers(last), self._parts)
-        faults.wait_until(lambda: faults.processes_of(victim, root))
         faults.wait_until(lambda: faults.parts_in(out) >= parts)
-        time.sleep(rng.uniform(0, 0.4 if parts else 4))
-        if not self._killed(victim, root):
-            run.wait()
-            return self.passes(victim, rng)
+        time.sleep(rng.uniform(0, 0.2 if parts else 4))
+        while not self._killed(victim, root):
+            if run.poll() is not None:  # The victim's work was already done.
+                return self.passes(victim, rng)
+            time.sleep(0.01)
 
         parts, status = faults.parts_in(out), run.wait()
         rerun = self._start(out).wait()

@@ -15,12 +15,12 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+from benchmarks.earlier import unpack_earlier
 from benchmarks.filled_output import fill_output, write_cohort
 from benchmarks.runs import Timed, simulated_scans, timed_score
 from benchmarks.targets import report
 
 NEW_SCANS, _REAL_SCANS = 100, 64
-_EARLIER_COMMIT = "35cdfdc"
 _FILL_EARLIER = """import pathlib, sys, benchmarks.rerun as own
 own.fill_output(pathlib.Path(sys.argv[1]), pathlib.Path(sys.argv[2]), int(sys.argv[3]))"""
 
@@ -53,12 +53,8 @@ def rerun_now(cohort: Path, scans: list[Path], count: int, thinning: int) -> Tim
 
 def rerun_earlier(cohort: Path, scans: list[Path], count: int) -> Timed:
     """The earlier release fills its output with its own benchmark's code."""
-    out, source = cohort.with_name("out"), cohort.with_name("earlier")
-    archive = cohort.with_name("earlier.tar")
-    subprocess.run(["git", "archive", "-o", archive, _EARLIER_COMMIT], check=True)
-    shutil.unpack_archive(archive, source, filter="data")
-    with chdir(source):  # `python -m` and `python -c` then import that release.
-        subprocess.run([sys.executable, "-m", "compileall", "-q", "rnfl_ray"], check=True)
+    out = cohort.with_name("out")
+    with chdir(unpack_earlier(cohort.with_name("earlier"))):
         subprocess.run(
             [sys.executable, "-c", _FILL_EARLIER, cohort, out, str(_REAL_SCANS)], check=True
         )

@@ -29,10 +29,13 @@ _CONNECT_S = 5
 
 
 @contextmanager
-def ray_session(log: str | None = None, address: str | None = None) -> Iterator[bool]:
+def ray_session(
+    log: str | None = None, address: str | None = None, tuning: dict[str, str] = LEAN_RAY
+) -> Iterator[bool]:
     """Use the caller's Ray, or join the cluster at `address`, or else start a Ray and end it.
 
-    The address `local` also starts one. Yields whether the Ray is one of our own.
+    The address `local` also starts one. Yields whether the Ray is one of our own, which
+    alone gets the environment variables in `tuning`.
     """
     with ExitStack() as stack:
         if log:
@@ -48,7 +51,7 @@ def ray_session(log: str | None = None, address: str | None = None) -> Iterator[
             yield False
             return
         stack.enter_context(loopback_only())
-        stack.enter_context(with_environment(LEAN_RAY | dict(os.environ)))
+        stack.enter_context(with_environment(tuning | dict(os.environ)))
         stack.callback(ray.shutdown)
         ray.init(
             address="local",

@@ -18,3 +18,18 @@ LEAN_RAY = LEAN_PROCESS | {
     # An epoch cannot end more often than this, by default every 2 s.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.4",
 }
+
+LEAN_SERVE = LEAN_RAY | {
+    # Our replicas never block their event loop, so Serve need not hand calls between threads.
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    # An upload then travels within its call, and not by way of Ray's object store.
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
+    "RAY_max_direct_call_object_size": str(4 * 2**20),
+    # Uploads and weights can be far larger than gRPC's usual limit of 4 MB.
+    "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(2**31 - 1),
+    "RAY_SERVE_LOG_TO_STDERR": "0",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+    # Only the dashboard would read these.
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "10000",
+}

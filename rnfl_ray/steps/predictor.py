@@ -1,6 +1,8 @@
 """Run the models' networks on prepared images, so that a fault costs only the image that has it."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +18,8 @@ class Predictor:
 
     def __init__(self, models: Iterable[Model], *, use_gpu: bool = False, threads: int = 1) -> None:
         self._models = {model.name: model for model in models}
-        self._use_gpu, self._threads = use_gpu, threads
+        self._load = partial(load_runtime, use_gpu=use_gpu, threads=threads)
+        self._loading = threading.Lock()
         self._runtimes: dict[str, Runtime] = {}
 
     def load_all(self) -> None:
@@ -34,10 +37,10 @@ class Predictor:
         return predictions
 
     def _runtime(self, name: str) -> Runtime:
-        if name not in self._runtimes:
-            model = self._models[name]
-            self._runtimes[name] = load_runtime(model, use_gpu=self._use_gpu, threads=self._threads)
-        return self._runtimes[name]
+        with self._loading:
+            if name not in self._runtimes:
+                self._runtimes[name] = self._load(self._models[name])
+            return self._runtimes[name]
 
 
 def stacked_inputs(inputs: Sequence[np.ndarray]) -> np.ndarray:

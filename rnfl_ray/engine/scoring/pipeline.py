@@ -27,6 +27,7 @@ from rnfl_ray.steps.chain import Steps
 _IMAGES_PER_ACTOR = 100
 _IMAGES_PER_NEW_NODE = 20_000
 _ACTORS_PER_GPU = 2
+_THREADS_PER_CPU_ACTOR = 2
 _FRUITLESS_TRIES = 3
 _SMALLEST_BLOCK_BYTES = 2**20
 
@@ -111,12 +112,13 @@ def _stream(
         num_cpus=0.7 if gpus else 0.4,
         **on_cpu_nodes,
     )
+    threads = 1 if gpus else min(cores, _THREADS_PER_CPU_ACTOR)
     predicted = images.map_batches(
         Predict,
-        fn_constructor_args=(monitor, list(steps.models.values())),
+        fn_constructor_args=(monitor, list(steps.models.values()), threads),
         batch_size=size,
-        compute=pool(gpus * _ACTORS_PER_GPU, grows=False) if gpus else pool(cores),
-        num_cpus=0 if gpus else 0.3,
+        compute=pool(gpus * _ACTORS_PER_GPU, grows=False) if gpus else pool(-(-cores // threads)),
+        num_cpus=0 if gpus else 0.3 * threads,
         num_gpus=1 / _ACTORS_PER_GPU if gpus else 0,
     )
     write = partial(

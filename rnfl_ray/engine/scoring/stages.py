@@ -9,6 +9,8 @@
 """
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -73,14 +75,18 @@ def _tensor_column(inputs: list[np.ndarray]) -> np.ndarray:
 
 
 class Predict:
-    """Runs the networks. It is the only stage that is sent their weights."""
+    """Runs the networks. It is the only stage that is sent their weights.
 
-    def __init__(self, monitor: Monitor, models: list[Model]) -> None:
+    Each of its threads takes a share of the batch, and all of them use one copy of the weights.
+    """
+
+    def __init__(self, monitor: Monitor, models: list[Model], threads: int) -> None:
         monitor.announce_actor()
         has_gpu = bool(ray.get_gpu_ids())
         if has_gpu and (note := unusable_gpu_note()):
             monitor.tell(News(notes={note}))
-        self._monitor = monitor
+        self._monitor, self._shares = monitor, threads
+        self._threads = ThreadPoolExecutor(threads)
         self._predictor = Predictor(models, use_gpu=has_gpu and has_usable_gpu())
 
     def __call__(self, batch: Batch) -> Batch:
@@ -89,8 +95,10 @@ class Predict:
             {name: column[row] for name, column in columns.items() if column[row].size}
             for row in range(len(batch["record"]))
         ]
+        size = -(-len(inputs) // self._shares)
+        shares = [inputs[start : start + size] for start in range(0, len(inputs), size)]
         with self._monitor.passing_errors_on():
-            predictions = packed(self._predictor.predict(inputs))
+            predictions = packed(chain(*self._threads.map(self._predictor.predict, shares)))
         return {"origin": batch["origin"], "record": batch["record"], "predictions": predictions}
 
 

@@ -65,6 +65,7 @@ def application(options: Options, api_key: str | None = None) -> serve.Applicati
             max_ongoing_requests=at_once,
             # Fractions, so that old and new replicas fit side by side during a redeployment.
             ray_actor_options={"num_cpus": 0.1} | resources,
+            logging_config={"enable_access_log": False},
             max_surge_percent=100,
             health_check_period_s=2,
             graceful_shutdown_wait_loop_s=0.5,
@@ -100,12 +101,16 @@ class Ingress:
         predict: DeploymentHandle,
     ) -> None:
         keep_replica_on_loopback()
-        self.models, self._rules, self._prepare, self._predict = models, rules, prepare, predict
+        self.models, self._rules = models, rules
+        # A handle keeps the transport of the process that made it, and the driver's is the slower.
+        self._prepare, self._predict = (
+            serve.get_deployment_handle(handle.deployment_name) for handle in (prepare, predict)
+        )
         self._steps = Steps(models)
         names = repr([(name, self._steps.digest(name)) for name in self._steps.names])
         self._generation = Generation(hashlib.sha256(names.encode()).hexdigest())
         # Have the models loaded before the first request is let in.
-        await asyncio.gather(self._ask(prepare, b"", Stated()), self._ask(predict, []))
+        await asyncio.gather(self._ask(self._prepare, b"", Stated()), self._ask(self._predict, []))
 
     def __serve_build_asgi_app__(self) -> Any:
         return make_app(self, self._rules)

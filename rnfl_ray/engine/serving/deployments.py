@@ -31,6 +31,8 @@ BATCH = 16
 _ALLOWANCE = Allowance(seconds=20, memory_bytes=2 * 2**30)
 _PICTURE_SIDE = 500
 _GENERATIONS_KEPT = 2
+# Without a GPU there is an inference replica for every two cores.
+_THREADS = 2
 
 T = TypeVar("T")
 
@@ -115,7 +117,7 @@ class Predict:
         use_gpu = bool(ray.get_gpu_ids()) and has_usable_gpu()
 
         def build(steps: Steps) -> tuple[Steps, Predictor]:
-            predictor = Predictor(steps.models.values(), use_gpu=use_gpu)
+            predictor = Predictor(steps.models.values(), use_gpu=use_gpu, threads=_THREADS)
             predictor.load_all()
             return steps, predictor
 

@@ -16,6 +16,7 @@ from rnfl_ray.engine.models import resolve_models
 from rnfl_ray.engine.privacy import running_serve
 from rnfl_ray.engine.serving.application import KEY_VARIABLE, Options, application, checked_key
 from rnfl_ray.engine.serving.guard import is_loopback
+from rnfl_ray.engine.tuning import LEAN_SERVE
 from rnfl_ray.methods.runtimes import check_can_run
 from rnfl_ray.sources.files import Location, home_folder
 
@@ -52,7 +53,7 @@ def serve(
     if not ray.is_initialized():
         port = _free_port(host, port)
 
-    with ray_session(str(home_folder() / "serve.log")):
+    with ray_session(str(home_folder() / "serve.log"), tuning=LEAN_SERVE):
         theirs = running_serve()
         if theirs:
             host, port = _address_of(theirs)
