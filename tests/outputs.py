@@ -13,7 +13,7 @@ from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.schema import new_result
 from rnfl_ray.results.decisions import plain_rows, what_is_seen
-from rnfl_ray.results.keys import Settings
+from rnfl_ray.results.keys import RunSettings
 from rnfl_ray.results.run import Run
 from rnfl_ray.results.store import Store
 from rnfl_ray.results.whole_output import write_output
@@ -70,7 +70,7 @@ def made_up_results(task, version, own):
 def start(out, *inputs, models=("oct",), version="1", own=None, declared=(), layout=None):
     """A run that has written its parts and no more, and the names of the files that it scored."""
     store = Store(out)
-    run = Run(store, Settings(dict.fromkeys(models, version), Stated(), declared))
+    run = Run(store, RunSettings(dict.fromkeys(models, version), Stated(), declared))
     lister = Lister(store.own_paths(), store.path("parts/archives"))
     tasks = run.plan(iter_inputs(inputs, lister, layout), map(shown_input, inputs))
     lister.remember_tars()

@@ -23,7 +23,7 @@ def without_ray(monkeypatch):
     They are decoded in it too: a decoder's own process takes most of such a run's time.
     """
     monkeypatch.setattr("rnfl_ray.engine.decoding.Isolated", NotIsolated)
-    monkeypatch.setattr("rnfl_ray.engine.scoring.files._caller_has_ray", lambda: False)
+    monkeypatch.setattr("rnfl_ray.engine.scoring.dispatch._caller_has_ray", lambda: False)
 
 
 def folder_of(path, **seeds):

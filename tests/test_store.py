@@ -16,8 +16,8 @@ import rnfl_ray
 from rnfl_ray import UsageError
 from rnfl_ray.core.schema import Column
 from rnfl_ray.results import lease
-from rnfl_ray.results.arrays import array_of
 from rnfl_ray.results.store import Store
+from rnfl_ray.results.to_arrow import array_of
 from tests.outputs import decide, manifest, score, start, table, write
 
 

@@ -31,7 +31,7 @@ _RIVAL_LOGITS = 3
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SeenDisc:
     """The likeliest disc in a picture, with probabilities from 0 to 1."""
 
     disc: Disc
@@ -41,7 +41,7 @@ class Sighting:
     swollen: float
 
 
-def locate_disc(rgb: np.ndarray, search: Network, close_up: Network) -> Sighting:
+def locate_disc(rgb: np.ndarray, search: Network, close_up: Network) -> SeenDisc:
     """Always answers. Whether there is a disc at all is for `is_disc` to say."""
     field = field_of_view(rgb)
     proposals = sorted(_propose(rgb, field, search), key=lambda found: -found[1][DISC])
@@ -52,7 +52,7 @@ def locate_disc(rgb: np.ndarray, search: Network, close_up: Network) -> Sighting
     # The search sees the vessel arcades and the fovea, which tell the side better than the disc.
     side = near[RIGHT] + (0.5 if is_crop(disc, field) else 2) * far[RIGHT]
     logits = np.array([near[DISC] + min(far[DISC], 0), side, near[SWOLLEN]], float)
-    return Sighting(disc, field, *(0.5 + np.tanh(logits / 2) / 2).tolist())
+    return SeenDisc(disc, field, *(0.5 + np.tanh(logits / 2) / 2).tolist())
 
 
 def _propose(rgb: np.ndarray, field: Disc, search: Network) -> list[tuple[Disc, np.ndarray]]:

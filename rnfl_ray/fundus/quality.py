@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from rnfl_ray.core.errors import Finding, ImageError, Reason
-from rnfl_ray.fundus.finder import Sighting
+from rnfl_ray.fundus.finder import SeenDisc
 from rnfl_ray.fundus.views import cut
 
 # The promise is 48 px. The margin is for the error of the measured diameter.
@@ -24,7 +24,7 @@ _LEAST_CONTRAST = 0.028
 _LEAST_SHARPNESS = 0.41
 
 
-def check_photo(rgb: np.ndarray, seen: Sighting, reduction: float) -> list[Finding]:
+def check_photo(rgb: np.ndarray, seen: SeenDisc, reduction: float) -> list[Finding]:
     """Raises `ImageError` if there is no disc to estimate from."""
     if seen.is_disc < _NO_DISC:
         message = "No optic disc was found. Give a sharp, well-lit fundus photo that shows it."
@@ -50,7 +50,7 @@ def check_photo(rgb: np.ndarray, seen: Sighting, reduction: float) -> list[Findi
     return findings
 
 
-def appearance(rgb: np.ndarray, seen: Sighting) -> dict[str, float]:
+def appearance(rgb: np.ndarray, seen: SeenDisc) -> dict[str, float]:
     """Measures of the disc and its surroundings. Vessels show best in green."""
     view = cut(rgb, seen.disc, _JUDGED_DIAMETERS, _SIDE, cv2.BORDER_REFLECT)
     green = view[..., 1].astype(np.float32)

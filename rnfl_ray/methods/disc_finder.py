@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from rnfl_ray.fundus.finder import LIKELY_SIDE, Sighting, locate_disc
+from rnfl_ray.fundus.finder import LIKELY_SIDE, SeenDisc, locate_disc
 from rnfl_ray.methods.model_files import SHIPPED
 
-__all__ = ["LIKELY_SIDE", "NAME", "DiscFinder", "Sighting", "digest", "find_disc"]
+__all__ = ["LIKELY_SIDE", "NAME", "DiscFinder", "SeenDisc", "digest", "find_disc"]
 
 NAME = "disc-finder"
 _NETWORKS = ("search", "close_up")
@@ -23,7 +23,7 @@ class DiscFinder:
 
         self._search, self._close_up = (GraphSession(graphs[name], 1) for name in _NETWORKS)
 
-    def __call__(self, rgb: np.ndarray) -> Sighting:
+    def __call__(self, rgb: np.ndarray) -> SeenDisc:
         return locate_disc(
             rgb,
             search=lambda views: self._search(views)["cells"],
@@ -31,7 +31,7 @@ class DiscFinder:
         )
 
 
-def find_disc(rgb: np.ndarray) -> Sighting:
+def find_disc(rgb: np.ndarray) -> SeenDisc:
     """The likeliest disc in a (rows, columns, RGB) uint8 photo. `is_disc` says if it is one."""
     return _shipped_finder()(rgb)
 

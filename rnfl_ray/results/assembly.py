@@ -6,12 +6,12 @@ import pyarrow as pa
 
 from rnfl_ray.core.errors import Reason
 from rnfl_ray.core.schema import RESULT_COLUMNS, REVIEW_COLUMNS, TABLE_COLUMNS
-from rnfl_ray.results.arrays import table_of
 from rnfl_ray.results.database import literal
 from rnfl_ray.results.decisions import CONTESTED, SEEN_VALUES, Decision, Decisions
 from rnfl_ray.results.further_columns import further_columns
 from rnfl_ray.results.parquet import schema_of
 from rnfl_ray.results.records import Records
+from rnfl_ray.results.to_arrow import table_of
 
 # The rows whose content has several entries. A hash finds the few candidates in little memory.
 _REPEATS = """

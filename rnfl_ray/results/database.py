@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.schema import Row
-from rnfl_ray.results.arrays import array_of, table_of
 from rnfl_ray.results.parquet import ROWS_AT_ONCE, damaged, read_errors
+from rnfl_ray.results.to_arrow import array_of, table_of
 from rnfl_ray.sources.files import is_local, locate
 from rnfl_ray.sources.ranges import open_retried
 

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from rnfl_ray.core.errors import ImageError
 from rnfl_ray.core.schema import Row
 from rnfl_ray.results import folder as names
-from rnfl_ray.results.arrays import array_of, table_of
 from rnfl_ray.results.decisions import as_decision_file, read_decision_file
 from rnfl_ray.results.folder import FORGETTING, PARTS, Folder
 from rnfl_ray.results.parquet import in_chunks, open_parquet
@@ -18,6 +17,7 @@ from rnfl_ray.results.part_writer import PART_SCHEMA, write_part
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.rewriting import rewrite_tables
 from rnfl_ray.results.tables import FORMAT_VERSION
+from rnfl_ray.results.to_arrow import array_of, table_of
 from rnfl_ray.results.traces import (
     HEADER_SUBJECT,
     NAMING_COLUMNS,

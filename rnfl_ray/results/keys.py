@@ -36,7 +36,7 @@ def stated_from(text: str) -> Stated:
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunSettings:
     """What a run applies to every file."""
 
     digests: Mapping[str, str]

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rnfl_ray.core.schema import Column
-from rnfl_ray.results.arrays import table_of
 from rnfl_ray.results.database import Database
 from rnfl_ray.results.entries import LEDGER_FIELDS, Entry, entry_from, ledger_rows
 from rnfl_ray.results.folder import LEDGER, Folder
 from rnfl_ray.results.parquet import ROWS_AT_ONCE, checked_parquet, conformed, facts_of, versioned
+from rnfl_ray.results.to_arrow import table_of
 from rnfl_ray.sources.files import atomic_write
 
 _VERSION = 1

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from rnfl_ray.results.arrays import from_numpy
-from rnfl_ray.results.keys import Settings
+from rnfl_ray.results.keys import RunSettings
 from rnfl_ray.results.records import Records
+from rnfl_ray.results.to_arrow import from_numpy
 from rnfl_ray.results.updating import Update
 
 
@@ -43,7 +43,7 @@ class Outcome:
 class Tally:
     """Sums up the table while its chunks are written."""
 
-    def __init__(self, records: Records, settings: Settings, update: Update) -> None:
+    def __init__(self, records: Records, settings: RunSettings, update: Update) -> None:
         self._database, self._update = records.database, update
         self._in_run = np.sort(update.in_run)
         self._counts = Counter(update.rowless)

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.schema import Result, Row
-from rnfl_ray.results.arrays import table_of
 from rnfl_ray.results.folder import DICTIONARY, PARTS, Folder
 from rnfl_ray.results.keys import result_key
 from rnfl_ray.results.parquet import PROFILE_SCHEMA, RESULT_SCHEMA, versioned
 from rnfl_ray.results.tasks import Task
+from rnfl_ray.results.to_arrow import table_of
 from rnfl_ray.sources.files import atomic_write
 
 PARTS_VERSION = 3

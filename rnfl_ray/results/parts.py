@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rnfl_ray.core.errors import Reason, Status
-from rnfl_ray.results.arrays import array_of, from_numpy
 from rnfl_ray.results.database import Database
 from rnfl_ray.results.folder import INDEX, PARTS, Folder
-from rnfl_ray.results.keys import Settings
+from rnfl_ray.results.keys import RunSettings
 from rnfl_ray.results.parquet import (
     ROWS_AT_ONCE,
     DamagedFileError,
@@ -27,6 +26,7 @@ from rnfl_ray.results.parquet import (
     versioned,
 )
 from rnfl_ray.results.part_writer import PARTS_VERSION, STORED_FIELDS, new_name
+from rnfl_ray.results.to_arrow import array_of, from_numpy
 from rnfl_ray.sources.files import atomic_write
 from rnfl_ray.sources.requests import overlapped
 
@@ -71,7 +71,7 @@ def is_final(results: list[StoredResult] | None) -> bool:
     return bool(results) and not any(result.reason in _RETRIED for result in results or ())
 
 
-def lacking_models(settings: Settings, found: list[list[StoredResult] | None]) -> list[str]:
+def lacking_models(settings: RunSettings, found: list[list[StoredResult] | None]) -> list[str]:
     """The models that have yet to score a file. `found` has the stored results of each model.
 
     A model for photos has nothing to add once another model has shown that the file holds only

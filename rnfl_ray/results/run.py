@@ -10,7 +10,7 @@ from rnfl_ray.core.errors import UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.results.entries import Entry
 from rnfl_ray.results.folder import ARCHIVES
-from rnfl_ray.results.keys import Settings, digest, result_key, stated_text
+from rnfl_ray.results.keys import RunSettings, digest, result_key, stated_text
 from rnfl_ray.results.matching import description, match
 from rnfl_ray.results.naming import WITHOUT_COUNTER
 from rnfl_ray.results.outcome import Outcome, Tally
@@ -36,7 +36,7 @@ class Run:
     sightings, so a nightly run's memory follows the new files and not the cohort.
     """
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: RunSettings) -> None:
         self.files = 0
         """How many files the inputs have."""
         self._store, self._settings = store, settings

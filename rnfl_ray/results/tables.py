@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from rnfl_ray.results.arrays import array_of
 from rnfl_ray.results.parquet import versioned
+from rnfl_ray.results.to_arrow import array_of
 
 FORMAT_VERSION = 1
 FORMULA_START = r"\s*[=+\-@]|[\t\r]"

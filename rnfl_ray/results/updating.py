@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from rnfl_ray.core.errors import Reason, Status, UsageError
-from rnfl_ray.results.arrays import from_numpy
 from rnfl_ray.results.entries import Entry, TableRow
-from rnfl_ray.results.keys import Settings
+from rnfl_ray.results.keys import RunSettings
 from rnfl_ray.results.matching import description
 from rnfl_ray.results.naming import WITHOUT_COUNTER, Naming, give_ids
 from rnfl_ray.results.parts import StoredResult, lacking_models
 from rnfl_ray.results.records import Records
 from rnfl_ray.results.rewriting import keep_replaced
 from rnfl_ray.results.sightings import Sighting
+from rnfl_ray.results.to_arrow import from_numpy
 from rnfl_ray.results.whereabouts import Whereabouts, renamed_folder
 from rnfl_ray.sources.names import is_archive
 
@@ -26,7 +26,11 @@ class Update:
     """Call `add` for each sighting, and then `save`. Entries are named by their numbers."""
 
     def __init__(
-        self, records: Records, settings: Settings, whereabouts: Whereabouts, unchanged: bytearray
+        self,
+        records: Records,
+        settings: RunSettings,
+        whereabouts: Whereabouts,
+        unchanged: bytearray,
     ) -> None:
         self._records, self._settings, self._whereabouts = records, settings, whereabouts
         self._described = {model: settings.described(model) for model in settings.digests}

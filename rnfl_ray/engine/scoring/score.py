@@ -14,9 +14,9 @@ from rnfl_ray.core.errors import Reason, Status, UsageError
 from rnfl_ray.core.geometry import Stated
 from rnfl_ray.core.progress import Progress, no_progress
 from rnfl_ray.engine.models import resolve_models
-from rnfl_ray.engine.scoring.files import score_files
+from rnfl_ray.engine.scoring.dispatch import score_files
 from rnfl_ray.results.folder import ARCHIVES, RAY_LOG
-from rnfl_ray.results.keys import Settings
+from rnfl_ray.results.keys import RunSettings
 from rnfl_ray.results.outcome import Outcome
 from rnfl_ray.results.run import Run
 from rnfl_ray.results.store import Store
@@ -145,9 +145,9 @@ def score(
     return Summary(store=store, notes=notes, **files, **vars(outcome))
 
 
-def settings_of(steps: Steps, options: Stated) -> Settings:
+def settings_of(steps: Steps, options: Stated) -> RunSettings:
     methods = {name: steps.models[name].method for name in steps.names}
-    return Settings(
+    return RunSettings(
         {name: steps.digest(name) for name in methods},
         options,
         columns=tuple(column for method in methods.values() for column in method.columns),

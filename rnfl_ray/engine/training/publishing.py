@@ -18,7 +18,7 @@ from rnfl_ray.engine.training.held_out import (
     write_held_out,
 )
 from rnfl_ray.engine.training.model_card import headline, write_card
-from rnfl_ray.engine.training.tracking import Run
+from rnfl_ray.engine.training.tracking import TrackedRun
 from rnfl_ray.methods.model import Model
 from rnfl_ray.methods.networks.weights import pack_weights
 from rnfl_ray.methods.runtimes.export import export_graph
@@ -70,7 +70,7 @@ class Trained:
     """What `evaluate` gives for each of those output folders."""
 
 
-def publish(run: Run, experiment: Experiment, fitted: dict[str, Fitted]) -> Trained:
+def publish(run: TrackedRun, experiment: Experiment, fitted: dict[str, Fitted]) -> Trained:
     model, final = experiment.model, experiment.final
 
     def weights_of(splits: list[Split]) -> bytes:
@@ -116,14 +116,14 @@ def _some_inputs(experiment: Experiment) -> np.ndarray | None:
     return stacked_inputs(found) if found else None
 
 
-def _log_output(run: Run, out: Path, figures: dict[str, float]) -> None:
+def _log_output(run: TrackedRun, out: Path, figures: dict[str, float]) -> None:
     run.log_figures([{f"{out.name}_{name}": value for name, value in figures.items()}])
     for table in ("results.parquet", "profiles.parquet"):
         run.client.log_artifact(run.id, str(out / table), out.name)
     run.client.log_artifacts(run.id, str(out / "evaluation"), f"{out.name}/evaluation")
 
 
-def _log_fold(run: Run, split: Split, fitted: Fitted, rows: pd.DataFrame) -> None:
+def _log_fold(run: TrackedRun, split: Split, fitted: Fitted, rows: pd.DataFrame) -> None:
     errors = label_errors(rows, GLOBAL)
     sides = ("training", "validation", "held_out")
     with run.child(split.name) as child:

@@ -17,7 +17,7 @@ EXPERIMENT = "rnfl_ray"
 
 
 @dataclass(frozen=True)
-class Run:
+class TrackedRun:
     client: MlflowClient
     experiment_id: str
     id: str
@@ -36,7 +36,7 @@ class Run:
         self.client.log_batch(self.id, metrics)
 
     @contextmanager
-    def child(self, name: str) -> Iterator["Run"]:
+    def child(self, name: str) -> Iterator["TrackedRun"]:
         with _open_run(
             self.client, self.experiment_id, name, {"mlflow.parentRunId": self.id}
         ) as run:
@@ -44,7 +44,7 @@ class Run:
 
 
 @contextmanager
-def tracked_run(name: str) -> Iterator[Run]:
+def tracked_run(name: str) -> Iterator[TrackedRun]:
     with mlflow_client() as client:
         with FileLock(home_folder() / "mlflow.lock"):
             experiment = client.get_experiment_by_name(EXPERIMENT)
@@ -61,11 +61,13 @@ def tracked_run(name: str) -> Iterator[Run]:
 
 
 @contextmanager
-def _open_run(client: MlflowClient, experiment_id: str, name: str, tags: dict) -> Iterator[Run]:
+def _open_run(
+    client: MlflowClient, experiment_id: str, name: str, tags: dict
+) -> Iterator[TrackedRun]:
     run_id = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id
     status = "FAILED"
     try:
-        yield Run(client, experiment_id, run_id)
+        yield TrackedRun(client, experiment_id, run_id)
         status = "FINISHED"
     finally:
         client.set_terminated(run_id, status)
