@@ -15,7 +15,7 @@ from rnfl_ray.steps.opening import unopened
 from rnfl_ray.steps.record import Prepared
 
 # A folder on a file server answers slowly, though its path looks like any other.
-_READS_AT_ONCE = 4
+_READS_AHEAD = 4
 
 
 class Request(NamedTuple):
@@ -56,8 +56,7 @@ class Decoder:
 def _prepare_each(steps: Steps, requests: list[Request]) -> list[list[Prepared]]:
     """In the child."""
     images = []
-    # Reading ends before decoding starts, or the two would take the interpreter from each other.
-    contents = list(overlapped(_read, requests, _READS_AT_ONCE))
+    contents = overlapped(_read, requests, _READS_AHEAD)
     for (_, manifest, options, names), content in zip(requests, contents, strict=True):
         if isinstance(content, ImageError):
             images.append([Prepared(unopened(manifest, options, content.finding), {})])
