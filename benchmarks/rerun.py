@@ -79,18 +79,18 @@ def main() -> None:
         scans = simulated_scans(work, _REAL_SCANS + NEW_SCANS)
         cohort = write_cohort(work / "cohort", scans[:_REAL_SCANS], count)
         now = rerun_now(cohort, scans, count, thinning)
-        targets = [("memory, GB", now.gb, "at most", 1.5)]
+        targets = [("seconds", now.seconds, "at most", 60), ("memory, GB", now.gb, "at most", 1.5)]
         if options.tenfold:
             cohort = write_cohort(work / "tenfold", scans[:_REAL_SCANS], 10 * count)
             large = rerun_now(cohort, scans, 10 * count, thinning)
             targets += [
                 ("time at ten times the scans, ratio", large.seconds / now.seconds, "at most", 10),
+                ("memory at ten times the scans, ratio", large.gb / now.gb, "at most", 10),
                 ("memory at ten times the scans, GB", large.gb, "at most", 2),
             ]
         else:
             earlier = rerun_earlier(cohort, scans, count)
             targets += [
-                ("seconds", now.seconds, "at most", 60),
                 ("time, as a share of 0.2.0's", now.seconds / earlier.seconds, "at most", 0.5),
             ]
     report(targets)
